@@ -1,0 +1,1 @@
+"""Container images and the stores that hold them. Knows nothing of Python."""

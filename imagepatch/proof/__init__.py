@@ -1,0 +1,1 @@
+"""Proofs that run code: the interpreter check, probes and smoke requests."""

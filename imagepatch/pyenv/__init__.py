@@ -1,0 +1,1 @@
+"""Which copy of a file an interpreter imports, found without running anything."""

@@ -1,0 +1,1 @@
+"""Recipes: their model, loading from YAML, the schema and the bundled catalogue."""

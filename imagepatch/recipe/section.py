@@ -1,0 +1,30 @@
+"""The base of every mapping in a recipe: it knows where it was written."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from imagepatch.errors import UsageError
+
+
+class Origin(Struct, frozen=True):
+    """Where a mapping stands: its recipe file, its first line, and the line of each key."""
+
+    path: str = ""
+    line: int = 1
+    key_lines: dict[str, int] = {}
+
+    def at(self, key: str | None = None) -> str:
+        return f"{self.path}:{self.key_lines.get(key or '', self.line)}"
+
+    def error(self, key: str | None, message: str, hint: str = "") -> UsageError:
+        return UsageError(f"{self.at(key)}: {message}", hint)
+
+    def beside(self, name: str) -> Path:
+        """A file that the recipe names."""
+        return Path(self.path).parent / name
+
+
+class Section(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    origin: Origin = Origin()
+    """Set by the loader; no key of the format."""

@@ -1,0 +1,1 @@
+"""Source rewriting, bytes in and bytes out. Knows nothing of images."""

@@ -1,0 +1,49 @@
+"""Outside programs, and imagepatch itself as a user runs it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+IMAGEPATCH = [sys.executable, "-m", "imagepatch"]
+
+
+def need(program):
+    """The program's path; the test is skipped where it is missing."""
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def run(*command, **options):
+    """The stdout of a program that must succeed."""
+    words = [need(str(command[0])), *map(str, command[1:])]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, f"{words} exited {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def imagepatch(*arguments, exits=0, env=None, **options):
+    """Run the command line, and demand that exit code with no traceback."""
+    done = subprocess.run(
+        [*IMAGEPATCH, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        check=False,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert done.returncode == exits, f"exited {done.returncode}\n{done.stdout}\n{done.stderr}"
+    assert not done.stderr.startswith("Traceback"), done.stderr
+    assert "imagepatch has a bug" not in done.stderr, done.stderr
+    return done
+
+
+def report_of(*arguments, exits=0, **options):
+    """The `--json` report of a command."""
+    report = json.loads(imagepatch(*arguments, "--json", exits=exits, **options).stdout)
+    assert report["ok"] is (exits == 0)
+    return report
