@@ -13,7 +13,7 @@ Positive = Annotated[int, Meta(ge=1)]
 
 
 class EditSection(Section, kw_only=True):
-    """One change. It has exactly one of replace, delete, insert, import, codemod, text, write, copy, patch."""
+    """One change: exactly one of replace, delete, insert, import, codemod, text, write, copy, patch."""
 
     file: str | None = None
     scope: str | None = field(default=None, name="in")
