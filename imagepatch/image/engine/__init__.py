@@ -1,0 +1,1 @@
+"""The Docker or Podman engine: connecting to it, reading images from it and loading them into it."""

@@ -1,0 +1,134 @@
+"""The connection to the engine that DOCKER_HOST or the Docker context names."""
+
+import http.client
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+import docker
+import docker.errors
+import requests
+import urllib3
+from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
+from docker.utils import kwargs_from_env
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.files import Files
+
+CONNECT_SECONDS = 20
+# An engine says nothing while it copies or unpacks a multi-gigabyte image.
+ANSWER_SECONDS = 3600
+
+_FAULTS = (
+    docker.errors.DockerException,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    http.client.HTTPException,
+    ConnectionError,
+    TimeoutError,
+)
+_CHECK_IT = "Check that `docker info` works here, and look in the engine's log."
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """Turn the client's exceptions into one error. `doing` reads like "loading the image"."""
+    try:
+        yield
+    except _FAULTS as error:
+        raise SurroundingsError(f"The engine failed while {doing}: {_cause(error)}", _CHECK_IT) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The engine's own words, or the system's, out of the exceptions that wrap them."""
+    if isinstance(error, docker.errors.APIError) and error.explanation:
+        return str(error.explanation)
+    inner = error.__cause__ or error.__context__
+    if inner and isinstance(error, _FAULTS):
+        return _cause(inner)
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _endpoint() -> dict[str, Any]:
+    """docker-py falls back to the local engine when a context is missing; the docker command refuses."""
+    settings = kwargs_from_env()
+    if "base_url" in settings:
+        return settings
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    context = ContextAPI.get_context(name)
+    if context is None:
+        raise SurroundingsError(
+            f"The Docker context `{name}` does not exist",
+            "Pick one from `docker context ls`, or set DOCKER_HOST.",
+        )
+    return {"base_url": context.Host, "tls": context.TLSConfig or False, **settings}
+
+
+class Engine:
+    def __init__(self, connect_seconds: float = CONNECT_SECONDS) -> None:
+        address = "its address"
+        try:
+            endpoint = _endpoint()
+            address = _without_user(endpoint["base_url"] or "the default socket")
+            self.api = docker.APIClient(**endpoint, timeout=connect_seconds, use_ssh_client=True)  # type: ignore[arg-type]
+            self._version: dict[str, Any] = self.api.version()
+        except (*_FAULTS, OSError, ValueError) as error:
+            raise SurroundingsError(
+                f"No engine answers at {address}: {_cause(error)}",
+                "Start Docker or Podman's socket, or name one with DOCKER_HOST. "
+                "`--verify static` with --push or --output needs no engine.",
+            ) from error
+        self.api.timeout = ANSWER_SECONDS
+
+    def close(self) -> None:
+        self.api.close()
+
+    @property
+    def platform(self) -> str:
+        return f"{self._version.get('Os')}/{self._version.get('Arch')}"
+
+    @property
+    def is_podman(self) -> bool:
+        return any("Podman" in part.get("Name", "") for part in self._version.get("Components") or ())
+
+    @cached_property
+    def has_containerd_store(self) -> bool:
+        """There an image's ID is its manifest's digest; elsewhere it is its config's."""
+        if self.is_podman:
+            return False
+        with engine_errors("describing itself"):
+            status = self.api.info().get("DriverStatus") or ()
+        return any("io.containerd.snapshotter" in str(row) for row in status)
+
+    @property
+    def is_classic(self) -> bool:
+        return not self.is_podman and not self.has_containerd_store
+
+    @property
+    def reads_zstd(self) -> bool:
+        return self.is_podman or docker.utils.version_gte(self.api.api_version, "1.42")
+
+    def inspect(self, name: str, seconds: float = ANSWER_SECONDS) -> dict[str, Any] | None:
+        """An image by name, digest or ID; None when the engine does not hold it."""
+        with engine_errors(f"looking for {name}"):
+            self.api.timeout = seconds  # type: ignore[assignment]
+            try:
+                return self.api.inspect_image(name)
+            except docker.errors.NotFound:
+                return None
+            finally:
+                self.api.timeout = ANSWER_SECONDS
+
+    def container_files(self, container_id: str) -> Files:
+        """What a container sees, its mounts included."""
+        from imagepatch.image.engine.container import ContainerFiles
+
+        return ContainerFiles(self, container_id)
+
+
+def _without_user(address: str) -> str:
+    return address.replace(urlsplit(address).netloc.rpartition("@")[0] + "@", "", 1).removeprefix("http+")
