@@ -10,6 +10,14 @@ from imagepatch.recipe.section import Section
 RECIPE_FORMAT = 1
 
 Positive = Annotated[int, Meta(ge=1)]
+Name = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$(?!\n)",
+        description="a name of up to 128 letters, digits, `.`, `_` and `-`",
+    ),
+]
+Sha256 = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}$", description="`sha256:` and 64 hex digits")]
 
 
 class EditSection(Section, kw_only=True):
@@ -31,7 +39,7 @@ class EditSection(Section, kw_only=True):
     text: str | None = None
     write: str | None = None
     copy: str | None = None
-    overwrites: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
+    overwrites: Sha256 | None = None
     patch: str | None = None
     strip: Annotated[int, Meta(ge=0)] | None = None
     only: str | list[str] | None = None
@@ -71,7 +79,7 @@ class RecipeDocument(Section, kw_only=True):
     """An imagepatch recipe."""
 
     format: Literal[1] = 1
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
+    name: Name
     summary: str = ""
     links: list[str] = []
     image: str | None = None

@@ -1,0 +1,191 @@
+"""Recipes ready to plan: read, checked, hashed, and with their includes put before them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from imagepatch.errors import UsageError
+from imagepatch.files import sha256
+from imagepatch.recipe.catalogue import find_recipes
+from imagepatch.recipe.conditions import (
+    Condition,
+    FileAssertion,
+    PackageRange,
+    make_assertion,
+    make_condition,
+    make_range,
+)
+from imagepatch.recipe.document import parse_document
+from imagepatch.recipe.model import RecipeDocument
+from imagepatch.recipe.nodes import MAX_RECIPE_BYTES, decode
+from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
+from imagepatch.recipe.steps import Step, make_step
+
+MAX_INCLUDE_DEPTH = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    document: RecipeDocument
+    edits: tuple[Step, ...]
+    asserts: tuple[FileAssertion, ...]
+    requires: tuple[PackageRange, ...]
+    fixed_when: tuple[Condition, ...]
+    includes: tuple["Recipe", ...] = field(default=(), repr=False)
+    python: str | None = None
+    """Its own `python`, or else that of a recipe that includes it."""
+    smoke_replaced_by: str | None = None
+    """The name of an including recipe whose `smoke` runs instead of this one's."""
+    included: bool = False
+    """Reached only through `include`."""
+
+    @property
+    def name(self) -> str:
+        return self.document.name
+
+    @property
+    def probes(self) -> list[Probe]:
+        return self.document.probes
+
+    @property
+    def smoke(self) -> Smoke | None:
+        return None if self.smoke_replaced_by else self.document.smoke
+
+    @property
+    def edited_files(self) -> list[str]:
+        return list(dict.fromkeys(file for step in self.edits for file in step.files))
+
+    @property
+    def named_files(self) -> set[str]:
+        """Every file that planning this recipe may read."""
+        conditions = (*self.asserts, *self.fixed_when)
+        return {*self.edited_files, *(each.file for each in conditions if isinstance(each, FileAssertion))}
+
+    @cached_property
+    def hash(self) -> str:
+        """Records in images hold this, so what goes into it must never change for a given recipe."""
+        parts = {
+            "edits": [step.canonical for step in self.edits],
+            "asserts": [assertion.canonical for assertion in self.asserts],
+            "requires": {each.package: each.specifier for each in self.requires},
+            "fixed_when": [condition.canonical for condition in self.fixed_when],
+            "include": [recipe.hash for recipe in self.includes],
+        }
+        return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())
+
+    def with_includes(self, seen: set[str] | None = None) -> Iterator["Recipe"]:
+        """What it includes, at any depth and each once, then itself."""
+        seen = set() if seen is None else seen
+        if self.name not in seen:
+            seen.add(self.name)
+            for recipe in self.includes:
+                yield from recipe.with_includes(seen)
+            yield self
+
+
+def load_recipes(names: Sequence[str]) -> list[Recipe]:
+    """Every recipe to apply, in order and each once."""
+    loader = _Loader()
+    named = [loader.load(path) for name in names for path in find_recipes(name)]
+    seen: set[str] = set()
+    names_given = {recipe.name for recipe in named}
+    recipes = {
+        recipe.name: replace(recipe, included=recipe.name not in names_given)
+        for top in named
+        for recipe in top.with_includes(seen)
+    }
+    for includer in list(recipes.values()):
+        for name in [recipe.name for recipe in includer.with_includes()][:-1]:
+            recipes[name] = replace(
+                recipes[name],
+                python=recipes[name].python or includer.python,
+                smoke_replaced_by=includer.name
+                if includer.document.smoke
+                else recipes[name].smoke_replaced_by,
+            )
+    return list(recipes.values())
+
+
+def parse_recipe(text: str, path: str | Path) -> Recipe:
+    """One recipe from its text. `path` names it in errors, and the files that it names lie beside it."""
+    return _Loader().parse(text, str(path))
+
+
+def pinned_image(recipes: Sequence[Recipe]) -> str:
+    """The one image that the recipes name."""
+    pins = {recipe.document.image: recipe.name for recipe in recipes if recipe.document.image}
+    if not pins:
+        raise UsageError("no recipe names an image", "Pass --image, or add `image:` to the recipe.")
+    if len(pins) > 1:
+        listing = "; ".join(f"{name} pins {image}" for image, name in pins.items())
+        raise UsageError(f"the recipes pin different images: {listing}", "Choose one with --image.")
+    return next(iter(pins))
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self._by_path: dict[Path, Recipe] = {}
+        self._by_name: dict[str, Recipe] = {}
+        self._open: list[Path] = []
+
+    def load(self, path: Path) -> Recipe:
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_RECIPE_BYTES + 1)
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+        identity = path.resolve()
+        if identity not in self._by_path:
+            self._open.append(identity)
+            self._by_path[identity] = self.parse(decode(content, str(path)), str(path))
+            self._open.pop()
+        return self._by_path[identity]
+
+    def parse(self, text: str, path: str) -> Recipe:
+        document = parse_document(text, path)
+        origin = document.origin
+        if not document.edits and not document.include:
+            raise origin.error(
+                "edits", "the recipe has no `edits`", "Add an edit, or `include` another recipe."
+            )
+        check_proofs(document.probes, document.smoke)
+        edits = tuple(map(make_step, document.edits))
+        files = list(dict.fromkeys(file for step in edits for file in step.files))
+        conditions = document.fixed_when if isinstance(document.fixed_when, list) else [document.fixed_when]
+        recipe = Recipe(
+            document,
+            edits,
+            asserts=tuple(make_assertion(section, files) for section in document.asserts),
+            requires=tuple(make_range(origin, "requires", *pair) for pair in document.requires.items()),
+            fixed_when=tuple(make_condition(section, files) for section in conditions),
+            includes=tuple(self._includes(document)),
+            python=document.python,
+        )
+        other = self._by_name.setdefault(recipe.name, recipe)
+        if other is not recipe:
+            raise origin.error(
+                "name",
+                f"{other.document.origin.path} is also named `{recipe.name}`",
+                "Reports tell recipes apart by name, so rename one.",
+            )
+        return recipe
+
+    def _includes(self, document: RecipeDocument) -> Iterator[Recipe]:
+        origin = document.origin
+        for name in [document.include] if isinstance(document.include, str) else document.include:
+            try:
+                paths = find_recipes(name, origin.beside("."))
+            except UsageError as error:
+                raise origin.error("include", error.message, error.hint) from None
+            for path in paths:
+                if path.resolve() in self._open:
+                    raise origin.error("include", f"including {path} makes a cycle", "Remove one `include`.")
+                if len(self._open) > MAX_INCLUDE_DEPTH:
+                    raise origin.error(
+                        "include",
+                        f"includes nest more than {MAX_INCLUDE_DEPTH} deep",
+                        "List them in one recipe.",
+                    )
+                yield self.load(path)

@@ -1,0 +1,216 @@
+"""A recipe file's text as a tree of YAML nodes that know their lines, within the size limits."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import yaml
+
+from imagepatch.errors import UsageError
+
+MAX_RECIPE_BYTES = 1 << 20
+MAX_NODES = 100_000
+MAX_DEPTH = 64
+
+QUOTING_HINT = "Put the code in single quotes, as in `replace: 'if x:'`, or in a `|` block."
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_KEY_AND_VALUE = re.compile(r"\s*(?:- +)?[\w-]+: +(?P<value>\S.*)")
+_NOT_PLAIN_YAML = re.compile(r"""[@`%*&!{\[|>,]|- |["'].*["'].*[^\s"']|[^"'].*:( |$)""")
+
+
+@dataclass
+class Scalar:
+    line: int
+    text: str
+    plain: bool
+    """Written without quotes and not as a block."""
+
+
+@dataclass
+class Sequence:
+    line: int
+    inline: bool
+    items: list["Node"] = field(default_factory=list)
+
+
+@dataclass
+class Mapping:
+    line: int
+    inline: bool
+    values: dict[str, "Node"] = field(default_factory=dict)
+    key_lines: dict[str, int] = field(default_factory=dict)
+
+
+Node = Scalar | Sequence | Mapping
+
+
+def decode(content: bytes, path: str) -> str:
+    """The text of a file as editors and shells save it: UTF-8, or UTF-16 or UTF-32."""
+    if len(content) > MAX_RECIPE_BYTES:
+        raise UsageError(
+            f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
+            "Move long content into a file, and name it with `copy` or `patch`.",
+        )
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and content[:2].count(0) == 1:
+        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}",
+            "Save the recipe as UTF-8.",
+        ) from None
+
+
+def compose(text: str, path: str) -> Node:
+    lines = re.split(r"\r\n|\r|\n", text)
+    try:
+        return _Composer(text, path).only_document()
+    except yaml.MarkedYAMLError as error:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        raise _syntax_error(path, lines, marks or [0], error.problem or "") from None
+    except yaml.reader.ReaderError as error:
+        number = next(
+            (n for n, line in enumerate(lines, 1) if yaml.reader.Reader.NON_PRINTABLE.search(line)), 1
+        )
+        raise UsageError(
+            f"{path}:{number}: {error.reason}", "Remove the control character; a recipe is plain text."
+        ) from None
+
+
+def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str) -> UsageError:
+    """Name the cause from the lines that YAML points at: its own words rarely do."""
+    suspects = [min(index, len(lines) - 1) for index in suspects]
+    for index in [*suspects, max(suspects[0] - 1, 0)]:
+        line, place = lines[index], f"{path}:{index + 1}"
+        indent = line[: len(line) - len(line.lstrip())]
+        if "\t" in indent or line.lstrip().startswith("-\t"):
+            return UsageError(f"{place}: a tab indents this line", "YAML is indented with spaces only.")
+        if "\xa0" in indent:
+            return UsageError(f"{place}: a non-breaking space indents this line", "Use ordinary spaces.")
+        entry = _KEY_AND_VALUE.fullmatch(line)
+        value = entry["value"].rstrip() if entry else ""
+        if value.startswith(tuple("\u201c\u201d\u2018\u2019")):
+            return smart_quotes(place, value)
+        if _NOT_PLAIN_YAML.match(value) and not _is_yaml(value):
+            return UsageError(f"{place}: YAML cannot read the unquoted code `{value}`", QUOTING_HINT)
+    return UsageError(
+        f"{path}:{suspects[0] + 1}: not valid YAML: {problem}",
+        f"Check the indentation and the quotes on this line and the one before. {QUOTING_HINT}",
+    )
+
+
+def _is_yaml(value: str) -> bool:
+    try:
+        for _ in yaml.parse(f"key: {value[:1000]}"):
+            pass
+    except yaml.YAMLError:
+        return False
+    return True
+
+
+def smart_quotes(place: str, value: str) -> UsageError:
+    return UsageError(
+        f"{place}: {value} has smart quotes, which YAML and Python do not take for quotes",
+        "Replace them with ' or \". If they belong to the text, put the whole value in single quotes.",
+    )
+
+
+class _Composer:
+    """Builds nodes from parser events, because PyYAML's own composer bounds neither depth nor aliases."""
+
+    def __init__(self, text: str, path: str) -> None:
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
+        self._path = path
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._count = 0
+        self._deepest = 0
+
+    def only_document(self) -> Node:
+        documents = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                node = self._node(next(self._events), 0)
+                if not isinstance(node, Scalar) or node.text:
+                    documents.append(node)
+        if not documents:
+            raise self._error(1, "the recipe is empty", "It needs `name` and `edits`.")
+        if len(documents) > 1:
+            raise self._error(
+                documents[1].line, "a second YAML document", "Keep one recipe a file; `include` joins them."
+            )
+        return documents[0]
+
+    def _error(self, line: int, message: str, hint: str) -> UsageError:
+        return UsageError(f"{self._path}:{line}: {message}", hint)
+
+    def _grow(self, line: int, nodes: int, depth: int) -> None:
+        self._count += nodes
+        self._deepest = max(self._deepest, depth)
+        if self._count > MAX_NODES:
+            raise self._error(line, f"more than {MAX_NODES:,} YAML nodes after aliases", "Split the recipe.")
+        if depth > MAX_DEPTH:
+            raise self._error(line, f"nested more than {MAX_DEPTH} deep", "Flatten this value.")
+
+    def _node(self, event: yaml.Event, depth: int) -> Node:
+        assert isinstance(event, yaml.NodeEvent) and event.start_mark
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(line, f"YAML reads `*{event.anchor}` as an alias of nothing", QUOTING_HINT)
+            node, size, height = self._anchors[event.anchor]
+            self._grow(line, size, depth + height)
+            return node
+        tag = getattr(event, "tag", None)
+        if tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._error(line, f"YAML reads `{tag}` as a tag, and recipes have none", QUOTING_HINT)
+        count_before, deepest_before, self._deepest = self._count, self._deepest, depth
+        self._grow(line, 1, depth)
+        if isinstance(event, yaml.ScalarEvent):
+            node = Scalar(line, event.value, plain=not event.style and tag is None)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Sequence(line, bool(event.flow_style), list(self._children(depth)))
+        else:
+            assert isinstance(event, yaml.MappingStartEvent)
+            node = self._mapping(Mapping(line, bool(event.flow_style)), depth)
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._count - count_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self._node(event, depth + 1)
+
+    def _mapping(self, mapping: Mapping, depth: int) -> Mapping:
+        children = self._children(depth)
+        merged: list[Node] = []
+        for key, value in zip(children, children, strict=True):
+            if not isinstance(key, Scalar):
+                raise self._error(key.line, "YAML reads this as a key that is not text", QUOTING_HINT)
+            if key.text == "<<" and key.plain:
+                merged += value.items if isinstance(value, Sequence) else [value]
+            elif key.text in mapping.values:
+                raise self._error(
+                    key.line,
+                    f"duplicate key `{key.text}`, first given on line {mapping.key_lines[key.text]}",
+                    "Remove one. If this starts another edit, put `- ` before it.",
+                )
+            else:
+                mapping.values[key.text], mapping.key_lines[key.text] = value, key.line
+        for other in merged:
+            if not isinstance(other, Mapping):
+                raise self._error(other.line, "`<<` merges mappings only", "Point it at a mapping's anchor.")
+            mapping.values = other.values | mapping.values
+            mapping.key_lines = other.key_lines | mapping.key_lines
+        return mapping

@@ -1,0 +1,217 @@
+"""A recipe's edits, checked and with the files that they name read in."""
+
+import fnmatch
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from imagepatch.files import MAX_FILE_BYTES, sha256
+from imagepatch.recipe.document import keys_of
+from imagepatch.recipe.model import EditSection
+from imagepatch.recipe.section import Origin
+from imagepatch.rewrite.apply import validate
+from imagepatch.rewrite.diffs import FileDiff, parse_diff
+from imagepatch.rewrite.edits import (
+    AddImport,
+    Codemod,
+    Delete,
+    EditError,
+    Insert,
+    Replace,
+    ReplaceText,
+    SourceEdit,
+    Where,
+)
+
+_NARROWING = ("in", "inside", "count")
+_KEYS_BY_KIND = {
+    "replace": ("file", "with", *_NARROWING),
+    "delete": ("file", *_NARROWING),
+    "insert": ("file", "before", "after", "at", *_NARROWING),
+    "import": ("file",),
+    "codemod": ("file",),
+    "text": ("file", "with", "count"),
+    "write": ("file", "overwrites"),
+    "copy": ("file", "overwrites"),
+    "patch": ("strip", "only", "reverse"),
+}
+_DEFAULTS = {"count": 1, "strip": 1, "reverse": False}
+
+
+@dataclass(frozen=True)
+class Write:
+    content: bytes
+    overwrites: str | None
+
+
+@dataclass(frozen=True)
+class Patch:
+    diffs: tuple[FileDiff, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    edit: SourceEdit | Write | Patch
+    files: tuple[str, ...]
+    """One, except for a patch."""
+    source: str
+    """Its place in the recipe, as FILE:LINE."""
+    canonical: dict[str, Any]
+    """Its keys without layout or defaults, and named files by their hash: what is hashed and recorded."""
+
+
+@contextmanager
+def blamed_on(origin: Origin) -> Iterator[None]:
+    """Give an edit's own complaint the recipe's file and line."""
+    try:
+        yield
+    except EditError as error:
+        raise origin.error(error.key, error.message, error.hint) from None
+
+
+def checked_file(origin: Origin, file: str, key: str = "file") -> str:
+    if "\\" in file:
+        raise origin.error(key, f"`{file}` has a backslash", "Paths in an image use `/`.")
+    parts = file.split("/")
+    if ".." in parts or parts[-1] in ("", ".") or not file.isprintable():
+        raise origin.error(
+            key,
+            f"`{file}` is no path to a file",
+            "Give it as `import` sees it, like vllm/inputs/registry.py, or as an absolute path without `..`.",
+        )
+    file = posixpath.normpath(file).replace("//", "/")
+    if file.startswith("/.imagepatch/") or any(part.startswith(".wh.") for part in parts):
+        raise origin.error(
+            key, f"`{file}` is a reserved name", "/.imagepatch holds the record, and `.wh.` marks a deletion."
+        )
+    return file
+
+
+def make_step(section: EditSection) -> Step:
+    origin = section.origin
+    given = {key: getattr(section, info.name) for key, info in keys_of(EditSection).items()}
+    given = {key: value for key, value in given.items() if value is not None}
+    kind = _kind(origin, given)
+    canonical = {key: value for key, value in given.items() if _DEFAULTS.get(key) != value}
+    edit: SourceEdit | Write | Patch
+    if kind == "patch":
+        content = _named_file(origin, kind, given[kind])
+        edit = _patch(section, content)
+        names = (name for diff in edit.diffs for name in (diff.old_path, diff.new_path) if name)
+        files = tuple(dict.fromkeys(checked_file(origin, name, kind) for name in names))
+        return Step(edit, files, origin.at(kind), canonical | {kind: sha256(content)})
+    canonical["file"] = checked_file(origin, given["file"])
+    if kind in ("write", "copy"):
+        content = given[kind].encode() if kind == "write" else _named_file(origin, kind, given[kind])
+        edit = Write(content, section.overwrites)
+        canonical[kind] = sha256(content)
+    else:
+        edit = _source_edit(kind, section, given)
+        with blamed_on(origin):
+            validate(edit)
+        if isinstance(edit, Codemod):
+            canonical[kind] = f"{sha256(edit.code)}:{edit.name}"
+        elif not isinstance(edit, ReplaceText):
+            canonical = without_layout(canonical)
+    return Step(edit, (canonical["file"],), origin.at(kind), canonical)
+
+
+def without_layout(keys: dict[str, Any]) -> dict[str, Any]:
+    """A `|` block ends with a line break and a one-line value does not; the code is the same."""
+    return {key: value.strip() if isinstance(value, str) else value for key, value in keys.items()}
+
+
+def _kind(origin: Origin, given: dict[str, Any]) -> str:
+    kinds = [key for key in origin.key_lines or given if key in _KEYS_BY_KIND]
+    if not kinds:
+        raise origin.error(None, "this edit does nothing", f"Give it one of {', '.join(_KEYS_BY_KIND)}.")
+    kind = kinds[0]
+    if len(kinds) > 1:
+        raise origin.error(
+            kinds[1], f"one edit has both `{kind}` and `{kinds[1]}`", "Start a second edit with `- file:`."
+        )
+    allowed = _KEYS_BY_KIND[kind]
+    for key in given:
+        if key != kind and key not in allowed:
+            raise origin.error(key, f"`{key}` does not go with `{kind}`", f"It takes {', '.join(allowed)}.")
+    for key in ("file", "with"):
+        if key in allowed and key not in given:
+            raise origin.error(kind, f"`{kind}` needs `{key}`", f"Add `{key}:` to this edit.")
+    return kind
+
+
+def _source_edit(kind: str, section: EditSection, given: dict[str, Any]) -> SourceEdit:
+    where, count = Where(section.scope, section.inside), section.count or 1
+    match kind:
+        case "replace":
+            return Replace(given[kind], given["with"], where, count)
+        case "delete":
+            return Delete(given[kind], where, count)
+        case "import":
+            return AddImport(given[kind])
+        case "text":
+            return ReplaceText(given[kind], given["with"], count)
+        case "codemod":
+            filename, _, name = given[kind].rpartition(":")
+            if not filename or not name.isidentifier():
+                raise section.origin.error(kind, "`codemod` names no class", "Write it as FILE.py:Class.")
+            return Codemod(filename, name, _named_file(section.origin, kind, filename))
+    if sum(key in given for key in ("before", "after", "at")) != 1:
+        raise section.origin.error(
+            kind, "`insert` needs one place", "Give one of `before`, `after` and `at`."
+        )
+    side: Literal["before", "after"] = "before" if "before" in given else "after"
+    return Insert(given[kind], section.at or side, given.get(side), where, count)
+
+
+def _named_file(origin: Origin, key: str, name: str) -> bytes:
+    path = origin.beside(name)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise origin.error(
+            key, f"cannot read {path}: {reason}", "Paths are relative to the recipe."
+        ) from None
+    if len(content) > MAX_FILE_BYTES:
+        raise origin.error(
+            key, f"{path} is over {MAX_FILE_BYTES >> 20} MiB", "Add it with a Dockerfile step."
+        )
+    return content
+
+
+def _patch(section: EditSection, content: bytes) -> Patch:
+    origin = section.origin
+    try:
+        diffs = parse_diff(content, 1 if section.strip is None else section.strip)
+    except EditError as error:
+        raise origin.error("patch", f"{section.patch}: {error.message}", error.hint) from None
+    globs = [section.only] if isinstance(section.only, str) else section.only
+    if globs is not None:
+        unused = [glob for glob in globs if not any(_selects(glob, diff) for diff in diffs)]
+        if unused or not globs:
+            names = ", ".join(diff.new_path or diff.old_path or "" for diff in diffs[:5])
+            raise origin.error(
+                "only",
+                f"`{', '.join(unused)}` selects no file of {section.patch}",
+                f"Globs see paths after `strip`, such as {names}.",
+            )
+        diffs = [diff for diff in diffs if any(_selects(glob, diff) for glob in globs)]
+    for diff in diffs:
+        if diff.refusal:
+            raise origin.error(
+                "patch",
+                f"{section.patch}: {diff.refusal}",
+                "If the fix works without it, leave it out with `only`.",
+            )
+    return Patch(tuple(diff.reversed() for diff in reversed(diffs)) if section.reverse else tuple(diffs))
+
+
+def _selects(glob: str, diff: FileDiff) -> bool:
+    """`*` crosses folders, and `**/` may also stand for no folder."""
+    spellings = {glob, glob.replace("**/", "")}
+    paths = [path for path in (diff.old_path, diff.new_path) if path]
+    return any(fnmatch.fnmatchcase(path, spelling) for path in paths for spelling in spellings)
