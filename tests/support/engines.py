@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -12,6 +14,7 @@ from pathlib import Path
 import docker
 import pytest
 
+from tests.support.forwarding import Forwarder
 from tests.support.programs import need
 
 NEWER_DOCKER = Path(os.environ.get("IMAGEPATCH_TEST_ENGINES", "/opt/imagepatch-ci/engines"))
@@ -44,28 +47,50 @@ def private_folder():
         shutil.rmtree(folder, ignore_errors=True)
 
 
+# Runs in the daemon's new namespaces: hands back a socket that listens there, then becomes the daemon.
+ENTER_NAMESPACES = """
+import os, socket, subprocess, sys
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/run"], check=True)
+with socket.socket(fileno=int(sys.argv[1])) as parent:
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
+    socket.send_fds(parent, [b"."], [listener.fileno()])
+os.execv(sys.argv[3], sys.argv[3:])
+"""
+
+
 @contextmanager
-def serving(command, socket, **options):
-    """Run a daemon until the block ends. Its mounts are in a namespace of its own, and go with it."""
-    log = socket.with_suffix(".log")
-    with log.open("w") as output:
-        words = [need("unshare"), "--mount", *map(str, command)]
-        daemon = subprocess.Popen(words, stdout=output, stderr=output, **options)
+def serving(command, address, registry, env):
+    """Run a daemon with a network and mounts of its own, in which the registry keeps its address.
+
+    On the machine's network, a dockerd with no bridge would delete the machine's own docker0.
+    """
+    need("ip")
+    port = int(registry.host.rpartition(":")[2])
+    log = address.with_suffix(".log")
+    ours, theirs = socket.socketpair()
+    with log.open("w") as output, theirs:
+        enter = [need("unshare"), "--mount", "--net", sys.executable, "-c", ENTER_NAMESPACES]
+        words = [str(word) for word in (*enter, theirs.fileno(), port, *command)]
+        daemon = subprocess.Popen(words, stdout=output, stderr=output, pass_fds=[theirs.fileno()], env=env)
     try:
+        with ours:
+            _, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
         deadline = time.monotonic() + 120
-        while not socket.exists():
+        while not address.exists():
             assert daemon.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.05)
-        yield f"unix://{socket}"
+        with Forwarder(("127.0.0.1", port), socket.socket(fileno=descriptors[0])):
+            yield f"unix://{address}"
     finally:
         daemon.terminate()
         daemon.wait()
 
 
 @pytest.fixture(scope="session")
-def containerd_host():
-    """DOCKER_HOST for a newer Docker with the containerd store. It has no bridge, and no rules of its own."""
+def containerd_host(registry):
+    """DOCKER_HOST for a newer Docker with the containerd store."""
     if not (NEWER_DOCKER / "usr/sbin/dockerd").exists():
         pytest.skip(f"no Docker with the containerd store in {NEWER_DOCKER}: run .ci/install-engines")
     env = {**os.environ, "PATH": f"{NEWER_DOCKER}/usr/sbin:{NEWER_DOCKER}/usr/bin:{os.environ['PATH']}"}
@@ -78,26 +103,24 @@ def containerd_host():
             f"--exec-root={folder}/exec",
             f"--pidfile={folder}/pid",
             f"--host=unix://{folder}/docker.sock",
-            f"--containerd-namespace={folder.name.replace('_', '0')}",
+            "--bridge=none",
             "--iptables=false",
-            "--ip6tables=false",
-            "--ip-forward=false",
         ]
-        # With --bridge=none dockerd deletes docker0, which belongs to the machine's own engine. A bridge
-        # of its own is harmless, and lets it reach registries on loopback.
-        with private_bridge() as bridge, serving([*command, bridge], folder / "docker.sock", env=env) as host:
+        with serving(command, folder / "docker.sock", registry, env) as host:
             yield host
 
 
 @pytest.fixture(scope="session")
-def podman_host():
+def podman_host(registry):
     """DOCKER_HOST for Podman's socket, with a store of its own."""
     podman = need("podman")
     with private_folder() as folder:
-        (folder / "registries.conf").write_text('[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n')
+        (folder / "registries.conf").write_text(
+            f'[[registry]]\nlocation = "{registry.host}"\ninsecure = true\n'
+        )
         (folder / "containers.conf").write_text(
             '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]\n'
-            '[engine]\nevents_logger = "file"\ncgroup_manager = "cgroupfs"\n'
+            '[engine]\nevents_logger = "file"\ncgroup_manager = "cgroupfs"\nlock_type = "file"\n'
         )
         env = {
             **os.environ,
@@ -106,7 +129,7 @@ def podman_host():
         }
         store = [f"--root={folder}/data", f"--runroot={folder}/run", f"--tmpdir={folder}/tmp"]
         service = ["system", "service", "--time=0", f"unix://{folder}/podman.sock"]
-        with serving([podman, *store, *service], folder / "podman.sock", env=env) as host:
+        with serving([podman, *store, *service], folder / "podman.sock", registry, env) as host:
             yield host
 
 

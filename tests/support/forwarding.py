@@ -1,0 +1,62 @@
+"""A TCP forwarder on loopback that counts what passes."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Forwarder:
+    """Joins each connection to `listener` with one to `target`: a (host, port), or a Unix socket's path."""
+
+    def __init__(self, target, listener=None):
+        self.target = target
+        self.listener = listener or socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.sent = bytearray()
+        self.received_bytes = 0
+        self.on_send = lambda chunk: None
+        self._open = []
+
+    def __enter__(self):
+        self._accepting = threading.Thread(target=self._accept, daemon=True)
+        self._accepting.start()
+        return self
+
+    def __exit__(self, *_):
+        self._end(self.listener)
+        self._accepting.join()
+        for connection in (self.listener, *self._open):
+            self._end(connection)
+            connection.close()
+
+    @staticmethod
+    def _end(connection, how=socket.SHUT_RDWR):
+        with suppress(OSError):
+            connection.shutdown(how)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self.listener.accept()
+                server = socket.socket(socket.AF_UNIX if isinstance(self.target, str) else socket.AF_INET)
+                self._open += [client, server]
+                server.connect(self.target)
+                for ends in ((client, server, self._count_sent), (server, client, self._count_received)):
+                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+
+    def _count_sent(self, chunk):
+        self.sent += chunk
+        self.on_send(chunk)
+
+    def _count_received(self, chunk):
+        self.received_bytes += len(chunk)
+
+    def _pump(self, source, sink, count):
+        try:
+            while chunk := source.recv(1 << 16):
+                count(chunk)
+                sink.sendall(chunk)
+            self._end(sink, socket.SHUT_WR)
+        except OSError:
+            self._end(source)
+            self._end(sink)
