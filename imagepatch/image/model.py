@@ -71,11 +71,11 @@ class Image:
 
     @property
     def layers(self) -> list[Descriptor]:
-        return [Descriptor.from_json(layer) for layer in self.manifest["layers"]]
+        return [Descriptor.from_json(layer) for layer in self.manifest["layers"] or ()]
 
     @property
     def diff_ids(self) -> list[str]:
-        return list(self.config["rootfs"]["diff_ids"])
+        return list(self.config["rootfs"].get("diff_ids") or ())
 
     @property
     def platform(self) -> str:

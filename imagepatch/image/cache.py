@@ -1,0 +1,173 @@
+"""What was learnt from images, kept between runs. It holds no whole layers and no paths of this machine.
+
+Every entry is staged and then renamed, and is checked when read, so a damaged one is only a miss. A cache
+that cannot be written never fails a run: its entries then last as long as the process.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from imagepatch.errors import UsageError
+from imagepatch.files import sha256
+
+DEFAULT_LIMIT = "1G"
+BLOBS, LISTINGS, VERIFIED, WHEELS = SECTIONS = ("blobs", "listings", "verified", "wheels")
+
+_ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.staged)?")
+_ABANDONED_AFTER_SECONDS = 3600
+_SEAL_BYTES = 32
+
+
+class Stored(NamedTuple):
+    last_used: float
+    size: int
+    section: str
+    path: Path
+
+
+def parse_size(text: str, source: str) -> int:
+    """Bytes from text such as `500M` or `2GiB`. `source` names the setting in the error."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([KMGT])I?)?B?", text.strip().upper())
+    if not match:
+        raise UsageError(f"{source} is `{text}`, which is no size", "Write one such as 500M or 2G.")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def _default_root() -> Path:
+    if configured := os.environ.get("IMAGEPATCH_CACHE"):
+        return Path(configured)
+    import platformdirs
+
+    return platformdirs.user_cache_path("imagepatch")
+
+
+class Cache:
+    """Safe to share between threads and between processes."""
+
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or _default_root()
+        limit = os.environ.get("IMAGEPATCH_CACHE_LIMIT") or DEFAULT_LIMIT
+        self.limit = parse_size(limit, "IMAGEPATCH_CACHE_LIMIT")
+        self.write_error: OSError | None = None
+        self._unwritten: dict[Path, bytes] = {}
+
+    @property
+    def wheels(self) -> Path:
+        """A folder for downloads. Each thing directly in it is shown and pruned as one entry."""
+        return self.root / WHEELS
+
+    def get_blob(self, digest: str) -> bytes | None:
+        """A manifest, config or small file, by the digest of its content."""
+        packed = self._read(self._blob_path(digest))
+        with suppress(zlib.error):
+            if packed and sha256(content := zlib.decompress(packed)) == digest:
+                return content
+        return None
+
+    def has_blob(self, digest: str) -> bool:
+        """A quick guess: the entry may yet prove damaged."""
+        path = self._blob_path(digest)
+        return path in self._unwritten or os.access(path, os.R_OK)
+
+    def put_blob(self, content: bytes) -> None:
+        self._write(self._blob_path(sha256(content)), zlib.compress(content, 3))
+
+    def get(self, section: str, key: str) -> memoryview | None:
+        """What `put` stored under this key."""
+        sealed = memoryview(self._read(self._keyed_path(section, key)) or b"")
+        content = sealed[_SEAL_BYTES:]
+        return content if sealed[:_SEAL_BYTES] == _seal(key, content) else None
+
+    def put(self, section: str, key: str, *parts: bytes | memoryview) -> None:
+        """Store the parts as one entry, without joining them in memory."""
+        self._write(self._keyed_path(section, key), _seal(key, *parts), *parts)
+
+    def entries(self) -> list[Stored]:
+        """Everything stored, least recently used first. Files that are not the cache's own are left out."""
+        return sorted(entry for section in SECTIONS for entry in self._section_entries(section))
+
+    def prune(self, keep_bytes: int) -> list[Stored]:
+        """Remove what killed runs left staged, then the least recently used entries. Returns those removed."""
+        entries = self.entries()
+        excess = sum(entry.size for entry in entries) - keep_bytes
+        removed = []
+        for entry in entries:
+            if entry.path.suffix == ".staged":
+                is_due = time.time() - entry.last_used > _ABANDONED_AFTER_SECONDS or not keep_bytes
+            else:
+                is_due = excess > 0 or not keep_bytes
+            if is_due and self._remove(entry.path):
+                removed.append(entry)
+                excess -= entry.size
+        return removed
+
+    def _blob_path(self, digest: str) -> Path:
+        name = digest.removeprefix("sha256:")
+        return self.root / BLOBS / name if _ENTRY_NAME.fullmatch(name) else self._keyed_path(BLOBS, digest)
+
+    def _keyed_path(self, section: str, key: str) -> Path:
+        return self.root / section / hashlib.sha256(key.encode()).hexdigest()
+
+    def _read(self, path: Path) -> bytes | None:
+        if path in self._unwritten:
+            return self._unwritten[path]
+        with suppress(OSError):
+            os.utime(path)  # the time of last use, which decides what is pruned first
+        with suppress(OSError):
+            return path.read_bytes()
+        return None
+
+    def _write(self, path: Path, *parts: bytes | memoryview) -> None:
+        staged = path.with_name(f"{path.name}.{os.urandom(8).hex()}.staged")
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # images may be private
+            path.parent.mkdir(exist_ok=True)
+            with staged.open("xb") as file:
+                file.writelines(parts)
+            staged.replace(path)
+        except OSError as error:
+            self.write_error = error
+            if path.parent.name == BLOBS:
+                self._unwritten[path] = b"".join(parts)
+        finally:
+            with suppress(OSError):
+                staged.unlink()
+
+    def _remove(self, path: Path) -> bool:
+        try:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            self.write_error = error
+            return False
+        return True
+
+    def _section_entries(self, section: str) -> Iterator[Stored]:
+        paths: list[Path] = []
+        with suppress(OSError):
+            paths = list((self.root / section).iterdir())
+        for path in paths:
+            if _ENTRY_NAME.fullmatch(path.name):
+                with suppress(OSError):  # another run may be pruning too
+                    inside = path.rglob("*") if section == WHEELS else ()
+                    status = path.lstat()
+                    size = status.st_size + sum(inner.lstat().st_size for inner in inside)
+                    yield Stored(status.st_mtime, size, section, path)
+
+
+def _seal(key: str, *parts: bytes | memoryview) -> bytes:
+    """Covers the key too, so that an entry under another's name is a miss."""
+    seal = hashlib.sha256(key.encode() + b"\0")
+    for part in parts:
+        seal.update(part)
+    return seal.digest()
