@@ -1,0 +1,86 @@
+"""Unified diffs in and out."""
+
+from collections.abc import Iterator
+
+from imagepatch.rewrite.diff_model import FileDiff
+from imagepatch.rewrite.diff_parser import DiffParser
+from imagepatch.rewrite.diff_series import net_changes, tagged_lines
+from imagepatch.rewrite.edits import EditError
+from imagepatch.rewrite.lines import Difference, differences, split_lines
+
+__all__ = ["FileDiff", "diff_bytes", "parse_diff", "unified_diff"]
+
+CONTEXT_LINES = 3
+
+
+def parse_diff(content: bytes, strip: int) -> list[FileDiff]:
+    """One entry for each file, however many commits touch it.
+
+    Every `old_path` means the file as it was before the whole diff, also where it is copied or renamed.
+    """
+    commits = DiffParser(content, strip).commits()
+    if not any(commits):
+        raise EditError("patch", "the file holds no unified diff", _why_no_diff(content))
+    if diffs := net_changes(commits):
+        return diffs
+    raise EditError("patch", "the diff's commits undo one another", "Check that this is the right diff.")
+
+
+def _why_no_diff(content: bytes) -> str:
+    if b"\x1b[" in content:
+        return "It has colour codes: make it again with `--no-color`."
+    if content.lstrip()[:15].lower().startswith((b"<!doctype", b"<html")):
+        return "It is a web page. For a pull request, add `.diff` to its address and follow redirects."
+    return "Make one with `git diff` or `diff -u`."
+
+
+def unified_diff(before: bytes | None, after: bytes | None, path: str) -> str:
+    """A git-style diff to show. None stands for no file, and equal contents give no text."""
+    return diff_bytes(before, after, path).decode(errors="backslashreplace")
+
+
+def diff_bytes(before: bytes | None, after: bytes | None, path: str) -> bytes:
+    """The same diff with the files' own bytes, to apply."""
+    if before == after:
+        return b""
+    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}") for side in "ab")
+    out = [b"diff --git %s %s\n" % (old_name, new_name)]
+    if before is None:
+        out.append(b"new file mode 100644\n")
+        old_name = b"/dev/null"
+    if after is None:
+        out.append(b"deleted file mode 100644\n")
+        new_name = b"/dev/null"
+    before, after = before or b"", after or b""
+    if b"\0" in before or b"\0" in after:
+        out.append(b"Binary files %s and %s differ\n" % (old_name, new_name))
+    elif before or after:
+        for marker, name in ((b"---", old_name), (b"+++", new_name)):
+            out.append(b"%s %s%s\n" % (marker, name, b"\t" if b" " in name else b""))
+        out += _hunk_lines(split_lines(before), split_lines(after))
+    return b"".join(out)
+
+
+def _quoted(name: str) -> bytes:
+    raw = name.encode(errors="surrogateescape")
+    escaped = b"".join(b"\\%03o" % byte if byte < 32 or byte in b'"\\\x7f' else bytes([byte]) for byte in raw)
+    return raw if escaped == raw else b'"%s"' % escaped
+
+
+def _hunk_lines(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:
+    groups: list[list[Difference]] = []
+    for change in differences(old, new):
+        if not groups or change.old_start - groups[-1][-1].old_end > 2 * CONTEXT_LINES:
+            groups.append([])
+        groups[-1].append(change)
+    for group in groups:
+        first, last = group[0], group[-1]
+        above, below = min(CONTEXT_LINES, first.old_start), min(CONTEXT_LINES, len(old) - last.old_end)
+        start, end = first.old_start - above, last.old_end + below
+        yield b"@@ -%s +%s @@\n" % (_range(start, end), _range(first.new_start - above, last.new_end + below))
+        for tag, line in tagged_lines(old, new, group, start, end):
+            yield tag.encode() + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
+
+
+def _range(start: int, end: int) -> bytes:
+    return b"%d" % end if end - start == 1 else b"%d,%d" % (start + (end > start), end - start)

@@ -1,0 +1,116 @@
+"""The `text` edit: literal replacement, for files that are not Python."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+
+from imagepatch.rewrite.edits import EditError, ReplaceText
+from imagepatch.rewrite.lines import excerpt_of, nearest_passage, split_lines
+from imagepatch.rewrite.results import EditResult, Finding, Outcome
+
+Span = tuple[int, int]
+
+MAX_PLACES_SHOWN = 20
+
+
+def check_text(edit: ReplaceText) -> None:
+    if not edit.old:
+        raise EditError(
+            "text", "`text` is empty", "Give the text to replace, or use `write` for a whole file."
+        )
+    if _encoded(edit.old) == _encoded(edit.new):
+        raise EditError("with", "`with` is the same as `text`", "Give the new text in `with`.")
+
+
+def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
+    """A line break in the edit stands for either ending, and new lines end as their neighbours do."""
+    check_text(edit)
+    old, new = _encoded(edit.old), _encoded(edit.new)
+    lines = split_lines(source)
+    line_ends = list(accumulate(map(len, lines)))
+
+    def numbers(spans: list[Span]) -> tuple[int, ...]:
+        return tuple(bisect_right(line_ends, start) + 1 for start, _ in spans)
+
+    def failure(outcome: Outcome, message: str, hint: str, label: str, spans: list[Span]) -> EditResult:
+        shown = tuple(excerpt_of(label, lines, number - 1) for number in numbers(spans)[:MAX_PLACES_SHOWN])
+        finding = Finding(message, hint, shown or nearest_passage(split_lines(old), lines))
+        return EditResult(outcome, source, numbers(spans), finding)
+
+    to_do = _places_to_change(old, new, source)
+    if not to_do:
+        done = _apart(_occurrences(new, source))
+        if len(done) == edit.count:
+            return EditResult(Outcome.PRESENT, source, numbers(done))
+        message = f"no `{_brief(edit.old)}` to change in {path}"
+        return failure(Outcome.DRIFTED, message, _drift_hint(old, source, done), "new text", done)
+    if _apart(to_do) != to_do:
+        message = f"the places where `{_brief(edit.old)}` occurs overlap"
+        return failure(Outcome.MISMATCH, message, "Add some of what surrounds it to `text`.", "found", to_do)
+    if edit.count not in ("all", len(to_do)):
+        message = f"`{_brief(edit.old)}` occurs in {len(to_do)} place(s), and `count` is {edit.count}"
+        hint = f"Add some of what surrounds it to `text`, or set `count: {len(to_do)}`."
+        return failure(Outcome.MISMATCH, message, hint, "found", to_do)
+
+    pieces, copied = [], 0
+    for (start, end), number in zip(to_do, numbers(to_do), strict=True):
+        line = lines[number - 1]
+        neighbour = line if line.endswith(b"\n") else lines[max(number - 2, 0)]
+        pieces += source[copied:start], new.replace(b"\n", b"\r\n") if neighbour.endswith(b"\r\n") else new
+        copied = end
+    result = b"".join([*pieces, source[copied:]])
+    if _places_to_change(old, new, result):
+        message = f"the result holds `{_brief(edit.old)}` anew, so a second run would change it again"
+        return failure(Outcome.REJECTED, message, "Add some of what surrounds it to `text`.", "found", to_do)
+    return EditResult(Outcome.APPLIED, result, numbers(to_do))
+
+
+def _encoded(text: str) -> bytes:
+    return text.replace("\r\n", "\n").encode(errors="surrogatepass")
+
+
+def _brief(text: str) -> str:
+    first, _, rest = text.strip().partition("\n")
+    return first[:80] + (" ..." if rest or len(first) > 80 else "")
+
+
+def _occurrences(text: bytes, source: bytes) -> list[Span]:
+    """Every occurrence, overlapping ones too."""
+    if not text:
+        return []
+    pattern = rb"(?:\r\n|(?<!\r)\n)".join(map(re.escape, text.split(b"\n")))
+    return [match.span(1) for match in re.finditer(b"(?=(" + pattern + b"))", source)]
+
+
+def _apart(spans: list[Span]) -> list[Span]:
+    kept: list[Span] = []
+    for span in spans:
+        if not kept or kept[-1][1] <= span[0]:
+            kept.append(span)
+    return kept
+
+
+def _places_to_change(old: bytes, new: bytes, source: bytes) -> list[Span]:
+    """The occurrences of `old` that are not part of one of `new`."""
+    done = _occurrences(new, source) if old in new else []
+
+    def is_done(span: Span) -> bool:
+        before = bisect_right(done, (span[0], len(source)))
+        return before > 0 and done[before - 1][1] >= span[1]
+
+    return [span for span in _occurrences(old, source) if not is_done(span)]
+
+
+def _drift_hint(old: bytes, source: bytes, done: list[Span]) -> str:
+    if done:
+        return (
+            f"The new text is there in {len(done)} place(s), but only a `count` of that number "
+            "recognises it as done. Set `count`, or add `fixed_when` if upstream has fixed this."
+        )
+    if old.endswith(b"\n") and _occurrences(old.rstrip(b"\n"), source):
+        return "It is there without the final line break that a `|` block adds: write `|-`."
+    if old.split() and b" ".join(old.split()) in b" ".join(source.split()):
+        return (
+            "It is there with other spacing, and `text` is literal. A YAML block drops its own indentation."
+        )
+    return "Update `text`, or add `fixed_when` if upstream has fixed this."
