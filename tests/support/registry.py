@@ -12,6 +12,7 @@ import uuid
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 import pytest
 
@@ -44,22 +45,48 @@ class Registry:
         return f"{self.host}/{prefix}-{uuid.uuid4().hex[:12]}"
 
     def push(self, location, repository=None, tag="base"):
-        """Copy an image or a whole index in with skopeo, and return its pinned reference."""
-        name = f"{repository or self.repository()}:{tag}"
-        digest_file = self.folder / f"digest-{uuid.uuid4().hex}"
-        options = [
-            "-q",
-            "--all",
-            "--preserve-digests",
-            "--dest-tls-verify=false",
-            "--digestfile",
-            digest_file,
-        ]
-        run("skopeo", "--insecure-policy", "copy", *options, location, f"docker://{name}")
-        return f"{name}@{digest_file.read_text().strip()}"
+        """Copy an image or a whole index in, byte for byte, and return its pinned reference."""
+        repository = repository or self.repository()
+        if location.startswith("oci:"):
+            # skopeo does not see a manifest of Docker's media types in a layout.
+            digest = self._push_layout(location, repository.removeprefix(self.host + "/"), tag)
+        else:
+            digest_file = self.folder / f"digest-{uuid.uuid4().hex}"
+            options = ["-q", "--all", "--dest-tls-verify=false", "--digestfile", digest_file]
+            run("skopeo", "--insecure-policy", "copy", *options, location, f"docker://{repository}:{tag}")
+            digest = digest_file.read_text().strip()
+        return f"{repository}:{tag}@{digest}"
+
+    def _push_layout(self, location, name, tag):
+        layout, _, wanted = location.removeprefix("oci:").partition(":")
+
+        def content_of(descriptor):
+            return Path(layout, "blobs", *descriptor["digest"].split(":")).read_bytes()
+
+        def put(path, content, media_type):
+            status, _, body = self._send("PUT", path, content, {"Content-Type": media_type})
+            assert status == 201, body
+
+        def push_manifest(descriptor, target):
+            document = json.loads(content_of(descriptor))
+            for child in document.get("manifests", []):
+                push_manifest(child, child["digest"])
+            for blob in [document["config"], *document["layers"]] if "config" in document else []:
+                if "urls" not in blob:
+                    upload = self._send("POST", f"/v2/{name}/blobs/uploads/")[1]["Location"]
+                    put(f"{upload}&digest={blob['digest']}", content_of(blob), "application/octet-stream")
+            put(f"/v2/{name}/manifests/{target}", content_of(descriptor), descriptor["mediaType"])
+
+        top = [
+            entry
+            for entry in json.loads(Path(layout, "index.json").read_text())["manifests"]
+            if not wanted or entry.get("annotations", {}).get("org.opencontainers.image.ref.name") == wanted
+        ][-1]
+        push_manifest(top, tag)
+        return top["digest"]
 
     def tags(self, repository):
-        status, body = self._get(f"/v2/{repository.removeprefix(self.host + '/')}/tags/list")
+        status, _, body = self._send("GET", f"/v2/{repository.removeprefix(self.host + '/')}/tags/list")
         assert status in (200, 404), body
         return sorted(json.loads(body).get("tags") or [])
 
@@ -76,7 +103,7 @@ class Registry:
         """Every request answered so far, in order."""
         # A request is logged just after its answer, so wait until a later one of our own shows.
         marker = f"/marker-{uuid.uuid4().hex}"
-        self._get(marker)
+        self._send("GET", marker)
         text = _wait_for(self.folder / "access.log", re.escape(marker)).string
         return [
             Request(method, path, int(status), int(size))
@@ -84,13 +111,14 @@ class Registry:
             if not path.startswith("/marker-")
         ]
 
-    def _get(self, path):
+    def _send(self, method, path, body=None, headers=None):
+        request = urllib.request.Request(urljoin(self.url, path), body, headers or {}, method=method)
         try:
-            with self._opener.open(self.url + path, timeout=30) as response:
-                return response.status, response.read()
+            with self._opener.open(request, timeout=120) as response:
+                return response.status, response.headers, response.read()
         except urllib.error.HTTPError as error:
             with error:
-                return error.code, error.read()
+                return error.code, error.headers, error.read()
 
 
 def _wait_for(log, pattern):
