@@ -19,7 +19,7 @@ from imagepatch.errors import UsageError
 from imagepatch.files import sha256
 
 DEFAULT_LIMIT = "1G"
-BLOBS, LISTINGS, VERIFIED, WHEELS = SECTIONS = ("blobs", "listings", "verified", "wheels")
+BLOBS, LISTINGS, VERIFIED, ENGINE, WHEELS = SECTIONS = ("blobs", "listings", "verified", "engine", "wheels")
 
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.staged)?")
 _ABANDONED_AFTER_SECONDS = 3600
@@ -57,6 +57,7 @@ class Cache:
         limit = os.environ.get("IMAGEPATCH_CACHE_LIMIT") or DEFAULT_LIMIT
         self.limit = parse_size(limit, "IMAGEPATCH_CACHE_LIMIT")
         self.write_error: OSError | None = None
+        self.has_warned = False
         self._unwritten: dict[Path, bytes] = {}
 
     @property
@@ -95,7 +96,7 @@ class Cache:
         return sorted(entry for section in SECTIONS for entry in self._section_entries(section))
 
     def prune(self, keep_bytes: int) -> list[Stored]:
-        """Remove what killed runs left staged, then the least recently used entries. Returns those removed."""
+        """Remove and return what killed runs left staged, and the least recently used entries."""
         entries = self.entries()
         excess = sum(entry.size for entry in entries) - keep_bytes
         removed = []
@@ -135,8 +136,7 @@ class Cache:
             staged.replace(path)
         except OSError as error:
             self.write_error = error
-            if path.parent.name == BLOBS:
-                self._unwritten[path] = b"".join(parts)
+            self._unwritten[path] = b"".join(parts)
         finally:
             with suppress(OSError):
                 staged.unlink()

@@ -1,0 +1,83 @@
+"""Work on other threads. They are daemons, so one that waits on a dead connection never delays an exit."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CHUNKS_AHEAD = 2
+_SECONDS_TO_STOP = 0.5
+
+
+def ahead(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+    """The same chunks, made on another thread while the caller works on earlier ones. Close it when done."""
+    made: queue.Queue[bytes | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        last: BaseException | None = None
+        try:
+            with closing(chunks):
+                for chunk in chunks:
+                    made.put(chunk)
+                    if abandoned.is_set():
+                        break
+        except BaseException as error:
+            last = error
+        if not abandoned.is_set():
+            made.put(last)
+
+    thread = threading.Thread(target=produce, daemon=True)
+    thread.start()
+    try:
+        while (item := made.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+    finally:
+        abandoned.set()
+        with suppress(queue.Empty):
+            made.get_nowait()  # frees a producer that waits for room
+        thread.join(_SECONDS_TO_STOP)
+
+
+def in_parallel(
+    work: Callable[[Item, threading.Event], Result], items: Sequence[Item], workers: int
+) -> list[Result]:
+    """Results in the items' order. The first failure is raised at once; the event tells the rest to stop."""
+    pending = deque(enumerate(items))
+    finished: queue.SimpleQueue[tuple[int, Result] | BaseException] = queue.SimpleQueue()
+    stop = threading.Event()
+
+    def run() -> None:
+        while not stop.is_set():
+            try:
+                number, item = pending.popleft()
+            except IndexError:
+                return
+            try:
+                finished.put((number, work(item, stop)))
+            except BaseException as error:
+                finished.put(error)
+                return
+
+    threads = [threading.Thread(target=run, daemon=True) for _ in range(min(workers, len(items)))]
+    results: dict[int, Result] = {}
+    try:
+        for thread in threads:
+            thread.start()
+        while len(results) < len(items):
+            outcome = finished.get()
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results[outcome[0]] = outcome[1]
+    finally:
+        stop.set()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join(_SECONDS_TO_STOP / len(threads))
+    return [results[number] for number in range(len(items))]
