@@ -1,0 +1,80 @@
+"""What a container prints, held in a nameless file because a server can print gigabytes."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from imagepatch.proof.variables import Variables
+
+TAIL_LINES = 25
+LINE_WIDTH = 400
+_TAIL_BYTES = 1 << 17
+_QUIET_SECONDS = 0.3
+
+
+class Output:
+    """Written from any thread. Everything that it gives out for display is masked."""
+
+    def __init__(self, file: IO[bytes], variables: Variables) -> None:
+        self._file = file
+        self._variables = variables
+        self._lock = threading.Lock()
+        self.size = 0
+
+    def write(self, chunk: bytes) -> None:
+        with self._lock:
+            self._file.seek(self.size)
+            self.size += self._file.write(chunk)
+
+    def _lines(self, offset: int) -> Iterator[str]:
+        end = self.size
+        while offset < end:
+            with self._lock:
+                self._file.seek(offset)
+                lines = b"".join(self._file.readlines(1 << 20))
+            offset += len(lines)
+            yield lines.decode("utf-8", "replace")
+
+    def says(self, text: str, since: int = 0) -> bool:
+        return says("".join(self._lines(since)), text)
+
+    def settle(self) -> None:
+        """Wait briefly for a pause: a server often logs a traceback after it has replied."""
+        for _ in range(10):
+            size = self.size
+            time.sleep(_QUIET_SECONDS)
+            if size == self.size:
+                return
+
+    def masked(self) -> Iterator[str]:
+        return map(self._variables.mask, self._lines(0))
+
+    def tail(self, line_count: int = TAIL_LINES, since: int = 0) -> str:
+        start = max(since, self.size - _TAIL_BYTES)
+        lines = self._variables.mask("".join(self._lines(start))).replace("\r", "\n").split("\n")
+        # A line that was cut may start with the end of a secret.
+        whole = [line.rstrip() for line in lines[start > since :] if line.strip()]
+        return "\n".join(shorten(line, LINE_WIDTH) for line in whole[-line_count:])
+
+
+@contextmanager
+def new_output(variables: Variables) -> Iterator[Output]:
+    with tempfile.SpooledTemporaryFile(1 << 20) as file:
+        yield Output(file, variables)
+
+
+def says(said: str, text: str) -> bool:
+    """Line breaks and indentation do not count, so that `base_fails` can be a YAML block."""
+    return " ".join(text.split()) in " ".join(said.split())
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def quoted(heading: str, text: str) -> str:
+    """A block to append to a detail; nothing when there is no text."""
+    return "".join([f"\n{heading}:", *(f"\n  {line}" for line in text.splitlines())]) if text.strip() else ""

@@ -1,0 +1,81 @@
+"""Probes: Python that runs in the image, and passes by exiting 0."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from imagepatch.proof.bench import Bench
+from imagepatch.proof.containers import NoAnswer, call_of
+from imagepatch.proof.ledger import Baseline, Entry
+from imagepatch.proof.output import Output, new_output, quoted
+from imagepatch.proof.settings import Runtime, read_named_file, read_runtime
+from imagepatch.proof.subjects import Subject
+from imagepatch.recipe.proofs import Probe
+
+
+@dataclass(frozen=True)
+class ProbeSettings:
+    source: str
+    runtime: Runtime
+    timeout: float
+    base_fails: str | None
+
+
+def read_probe(bench: Bench, probe: Probe) -> ProbeSettings:
+    variables = bench.variables
+    source = probe.code or ""
+    if probe.script is not None:
+        source = read_named_file(probe, "script", probe.script, variables).decode("utf-8", "surrogateescape")
+        if not source.strip():
+            raise probe.origin.error(
+                "script", f"{probe.script} is empty", "A probe with no code cannot fail."
+            )
+    return ProbeSettings(
+        source,
+        read_runtime(probe, variables, bench.is_local),
+        variables.optional(probe, "timeout"),
+        variables.optional(probe, "base_fails"),
+    )
+
+
+@dataclass(frozen=True)
+class ProbeProof:
+    bench: Bench
+    subject: Subject
+    settings: ProbeSettings
+    entry: Entry
+
+    def on_patched(self, image: str) -> bool:
+        with self._run(image, self.entry, f"Probe: {self.entry.check.name}") as (failure, _):
+            self.entry.conclude(failure)
+        return failure is None
+
+    def on_base(self, base: str, baseline: Baseline) -> None:
+        with self._run(base, baseline.entry, f"Probe on the base: {self.entry.check.name}") as (
+            failure,
+            output,
+        ):
+            text = self.settings.base_fails or ""
+            baseline.judge(failure, output.says(text))
+
+    @contextmanager
+    def _run(self, image: str, entry: Entry, title: str) -> Iterator[tuple[str | None, Output]]:
+        """How it failed, if it did, and its output, which is kept if the entry then fails."""
+        bench, subject, settings = self.bench, self.subject, self.settings
+        call = call_of("launch.run_probe", python=subject.python, words=subject.words, source=settings.source)
+        with new_output(bench.variables) as output:
+            with (
+                bench.progress.task(title) as task,
+                bench.idle(image, subject, settings.runtime) as container,
+            ):
+                try:
+                    code = container.call(call, settings.timeout, output, lambda: task.status(output.tail(1)))
+                    ending = (
+                        f"killed by signal {-code}" if code < 0 else f"exit code {code}" if code else None
+                    )
+                except NoAnswer as silence:
+                    if container.ending(patience=0.5):
+                        raise
+                    ending = bench.variables.mask(str(silence))
+            yield ending and ending + quoted("output", output.tail()), output
+            entry.ledger.keep(output, f"{subject.name}-{entry.check.name}", [entry])

@@ -1,0 +1,143 @@
+"""The proofs that need a container: interpreter, probes and smoke, each before its baseline."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.image.stores import Stores
+from imagepatch.progress import SILENT, Progress
+from imagepatch.proof.agenda import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
+from imagepatch.proof.exchanges import read_exchange
+from imagepatch.proof.ledger import Ledger
+from imagepatch.proof.settings import Server, read_hardware, read_server
+from imagepatch.proof.subjects import Level, PatchedFile, Runnable, Subject
+from imagepatch.proof.variables import Variables
+from imagepatch.recipe.proofs import Probe, Smoke
+from imagepatch.report import Check
+
+if TYPE_CHECKING:
+    from imagepatch.proof.bench import Bench
+    from imagepatch.proof.server import ServerRun
+
+__all__ = ["Level", "PatchedFile", "Subject", "preflight", "prove"]
+
+
+def preflight(stores: Stores, proofs: Sequence[tuple[list[Probe], Smoke | None]], level: Level) -> None:
+    """Stop now if a proof that is due cannot run: no engine, no GPU, an unset variable, a missing file."""
+    if level == "static":
+        return
+    from imagepatch.proof.containers import remove_orphans
+    from imagepatch.proof.probes import read_probe
+
+    variables = Variables()
+    bench = _bench(stores, variables, SILENT)
+    remove_orphans(bench.engine)
+    sections = [section for probes, smoke in proofs for section in (*probes, smoke) if section]
+    due = [section for section in sections if not is_left_out_on_cpu(section, level, variables)]
+    for section in due:
+        bench.access_to(read_hardware(section, variables))
+    for section in due:
+        if isinstance(section, Probe):
+            read_probe(bench, section)
+        else:
+            read_server(section, variables, bench.is_local)
+            for request in section.requests:
+                read_exchange(request, variables)
+
+
+def prove(
+    stores: Stores,
+    image: Runnable,
+    base: Runnable | None,
+    subjects: Sequence[Subject],
+    *,
+    level: Level,
+    platform: str,
+    progress: Progress,
+    checks: list[Check],
+) -> None:
+    """Add every container check to `checks`. A failed one raises nothing. No `base` is --no-baseline."""
+    ledger = Ledger(checks, Variables(), stores.cache.root, platform)
+    bench = None if level == "static" else _bench(stores, ledger.variables, progress)
+    no_containers = None
+    if bench is None:
+        no_containers = "--verify static leaves it out"
+    elif platform.split("/")[:2] != bench.engine.platform.split("/")[:2]:
+        no_containers = f"the image is for {platform}, and the engine runs {bench.engine.platform}"
+    agenda = Agenda(ledger, level, no_containers, None if base else "--no-baseline leaves it out")
+    for subject in subjects:
+        agenda.add(subject)
+    if bench and (agenda.imports or agenda.probes or agenda.smokes):
+        _run(bench, agenda, subjects, image, base)
+        ledger.explain_unreached()
+
+
+def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
+    from imagepatch.proof.bench import Bench
+
+    try:
+        return Bench(stores.engine(), variables, progress)
+    except SurroundingsError as error:
+        hint = (
+            error.hint if "--verify" in error.hint else f"{error.hint} `--verify static` needs no container."
+        )
+        raise SurroundingsError(error.message, hint) from error
+
+
+def _run(
+    bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Runnable, base: Runnable | None
+) -> None:
+    """Cheap proofs come first, and a failure spares the stages after it."""
+    from imagepatch.proof.interpreter import prove_imports
+    from imagepatch.proof.probes import ProbeProof, read_probe
+
+    ledger = agenda.ledger
+    # Reading every setting first means that every secret is known before any output is.
+    probes = [
+        (ProbeProof(bench, subject, read_probe(bench, probe), entry), baseline)
+        for subject, probe, entry, baseline in agenda.probes
+    ]
+    servers = _server_runs(bench, agenda, subjects)
+    with ExitStack() as images:
+        patched = images.enter_context(image())
+
+        @cache
+        def unpatched() -> str:
+            assert base
+            return images.enter_context(base())
+
+        prove_imports(bench, patched, agenda.imports)
+        if ledger.has_failure:
+            return
+        for proof, baseline in probes:
+            if proof.on_patched(patched) and baseline and baseline.entry.is_due:
+                proof.on_base(unpatched(), baseline)
+        for server in servers:
+            if not ledger.has_failure:
+                server.on_patched(patched)
+            if not ledger.has_failure and server.has_baselines:
+                server.on_base(unpatched())
+
+
+def _server_runs(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject]) -> "list[ServerRun]":
+    from imagepatch.proof.server import ServerRun
+
+    ledger = agenda.ledger
+    runs: dict[Server, ServerRun] = {}
+    for checks in agenda.smokes:
+        assert checks.subject.smoke
+        server = read_server(checks.subject.smoke, ledger.variables, bench.is_local)
+        checks.read_exchanges(ledger.variables)
+        runs.setdefault(server, ServerRun(bench, ledger, server)).recipes.append(checks)
+    # A recipe with no smoke run of its own relies on every server that starts.
+    with_own_server = {checks.subject.name for checks in agenda.smokes}
+    for run in runs.values():
+        sharing = {checks.subject.name for checks in run.recipes}
+        run.imports = [
+            (subject, ledger.enter("interpreter", subject.name, SERVER_IMPORTS))
+            for subject in subjects
+            if needs_interpreter(subject) and (subject.name in sharing or subject.name not in with_own_server)
+        ]
+    return list(runs.values())
