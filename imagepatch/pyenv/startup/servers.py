@@ -1,0 +1,123 @@
+"""The ways in which an image's server may start Python."""
+
+import posixpath
+from dataclasses import dataclass, replace
+
+from imagepatch.errors import UsageError
+from imagepatch.files import Files
+from imagepatch.pyenv.accounts import Account
+from imagepatch.pyenv.launch import DEFAULT_PATH, Launch
+from imagepatch.pyenv.lookup import is_file, is_folder, resolved
+from imagepatch.pyenv.startup.commands import CommandFollower
+from imagepatch.pyenv.startup.process import Doubts, Process
+
+SERVER_PROGRAMS = ("vllm", "sglang")
+# They put the working directory first, or run a second Python that may.
+LAUNCHERS = ("uvicorn", "gunicorn", "hypercorn", "granian", "fastapi", "serve", "torchrun", "accelerate")
+IMPORT_FLAGS = "IEsSP"
+
+
+@dataclass(frozen=True)
+class Start:
+    """One command line of Python. `interpreter` is None where the image shows none."""
+
+    interpreter: str | None
+    process: Process
+    flags: str = ""
+    head: str | None = None
+    """The working directory or the script's folder, which Python puts first unless told otherwise."""
+    script: str | None = None
+    pycache_prefix: str = ""
+
+    def variable(self, name: str) -> str:
+        """A PYTHON* variable, unless the flags say to ignore those."""
+        return "" if {"I", "E"} & set(self.flags) else self.process.env.get(name, "")
+
+
+def server_starts(
+    files: Files, launch: Launch, account: Account, python: str | None, doubts: Doubts
+) -> list[Start]:
+    """At least one, and the likeliest first."""
+    env = {"PATH": DEFAULT_PATH, **launch.env, "PWD": launch.working_dir or "/"}
+    env["HOME"] = env.get("HOME") or account.home
+    follower = CommandFollower(files, doubts)
+    processes = follower.pythons_of(Process((*launch.entrypoint, *launch.command), env))
+    starts = [start for process in reversed(processes) if process.words for start in _parsed(files, process)]
+    if python:
+        starts = _named(files, follower, python, starts, processes)
+        doubts.interpreter.clear()
+    elif not starts:
+        starts = [start for process in processes for start in _guessed(files, follower, process)]
+    distinct = {repr(replace(start, process=start.process.running())): start for start in starts}
+    return list(distinct.values())
+
+
+def _named(
+    files: Files, follower: CommandFollower, python: str, starts: list[Start], processes: list[Process]
+) -> list[Start]:
+    named = [
+        start
+        for process in processes
+        for started in follower.pythons_of(process.running(python))
+        if started.words
+        for start in _parsed(files, started)
+    ]
+    if not named:
+        raise UsageError(
+            f"the recipe names `{python}` as its Python, but the image has no such interpreter",
+            "Set `python` to the absolute path of the interpreter that serves, or leave it out.",
+        )
+    identities = {_identity(files, start) for start in named}
+    return [start for start in starts if _identity(files, start) in identities] or named
+
+
+def _identity(files: Files, start: Start) -> tuple[str | None, str | None]:
+    """A venv's python links to the base's, so the folder tells them apart."""
+    path = start.interpreter or ""
+    return resolved(files, posixpath.dirname(path)), resolved(files, path)
+
+
+def _guessed(files: Files, follower: CommandFollower, process: Process) -> list[Start]:
+    """The command comes from the deployment: the Python on PATH, or a server's own script."""
+    programs = [
+        process.which(files, "python3", "python"),
+        *(process.which(files, name) for name in SERVER_PROGRAMS),
+    ]
+    starts = [
+        start
+        for program in filter(None, programs)
+        for started in follower.pythons_of(process.running(program))
+        if started.words
+        for start in _parsed(files, started)
+    ]
+    return starts or [Start(None, process), Start(None, process, head=process.working_dir)]
+
+
+def _parsed(files: Files, process: Process) -> list[Start]:
+    """Read Python's own options. Where the rest leaves the head of the path open, both forms are given."""
+    interpreter, *words = process.words
+    start = Start(interpreter, process)
+    while words and words[0].startswith("-") and words[0] != "-":
+        word = words.pop(0)
+        if word.startswith("--"):
+            words = words[1:] if word == "--check-hash-based-pycs" else words
+            continue
+        for at, letter in enumerate(word[1:], 2):
+            if letter in "cm":
+                return [replace(start, head=process.working_dir)]
+            if letter in "WX":
+                value = word[at:] or (words.pop(0) if words else "")
+                if value.startswith("pycache_prefix="):
+                    start = replace(start, pycache_prefix=value.partition("=")[2])
+                break
+            if letter in IMPORT_FLAGS:
+                start = replace(start, flags=start.flags + letter)
+    in_working_dir = replace(start, head=process.working_dir)
+    if not words or words[0] == "-":
+        return [in_working_dir, start]
+    script = process.absolute(words[0])
+    script = resolved(files, script) or script
+    if is_folder(files, script) or script.endswith((".pyz", ".zip")):
+        return [replace(start, head=script)]
+    start = replace(start, head=posixpath.dirname(script), script=script if is_file(files, script) else None)
+    return [start, in_working_dir] if posixpath.basename(script) in LAUNCHERS else [start]
