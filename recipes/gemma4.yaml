@@ -1,5 +1,6 @@
-# SGLang decodes JPEGs on the GPU. With --disable-fast-image-processor the CUDA tensor goes to
-# transformers' PIL backend, which calls .numpy() on it. PNGs and text never take that path.
+# Symptom: a JPEG fails with "can't convert cuda:0 device type tensor to numpy". PNGs and text do not.
+# Cause: SGLang decodes JPEGs on the GPU. With --disable-fast-image-processor the tensor goes to
+#   transformers' PIL backend, which calls .numpy() on it.
 format: 1
 name: gemma4
 summary: Move CUDA tensors to the host before the PIL backend converts them.
