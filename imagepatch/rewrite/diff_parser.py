@@ -12,7 +12,7 @@ _NUMBERS = rb"(\d{1,9})(?:,(\d{1,9}))?"
 _HUNK = re.compile(rb"@@ -" + _NUMBERS + rb" \+" + _NUMBERS + rb" @@ ?(.*)")
 _COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40,64}\b")
 _GIT_FIELD = re.compile(
-    rb"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index) (.+)"
+    rb"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|(?:\w*similarity )?index) (.+)"
 )
 _INDEX = re.compile(rb"([0-9a-f]+)\.\.([0-9a-f]+)(?: ([0-7]+))?")
 _QUOTED = re.compile(rb'"((?:[^"\\]|\\.)*)"')

@@ -1,6 +1,6 @@
 """Folding a series of commits into one change per file.
 
-Applied one by one, a series could not be recognised as done: a later commit may rewrite an earlier one's lines.
+Taken one by one, they could not be recognised as done: a later commit may rewrite an earlier one's lines.
 """
 
 from collections.abc import Iterator, Sequence

@@ -30,8 +30,13 @@ def find_places(hunks: Sequence[Hunk], lines: list[bytes]) -> list[list[Place]]:
     for number, line in enumerate(lines):
         index[line].append(number)
     places = _in_order([_fits(hunk, lines, index) for hunk in hunks])
-    for number, found in enumerate(places):
-        places[number] = _under_heading(hunks[number], found, lines)
+    headings = _headings(lines)
+    headings_may_differ = False
+    for number, hunk in enumerate(hunks):
+        kept = _under_heading(hunk, places[number], headings)
+        # A heading is the old file's, and says nothing of the new once an earlier hunk changes a definition.
+        places[number] = kept or [place for place in places[number] if place.done and headings_may_differ]
+        headings_may_differ |= any(tag != " " and _DEFINITION.match(line) for tag, line in hunk.lines)
 
     following: list[int | None] = [None] * len(hunks)
     for number in range(len(hunks) - 1, 0, -1):
@@ -64,7 +69,10 @@ def _fits(hunk: Hunk, lines: list[bytes], index: dict[bytes, list[int]]) -> list
 
     def is_part_of_longer(place: Place) -> bool:
         before = bisect_right(longer, place.start, key=lambda other: other.start)
-        return before > 0 and longer[before - 1].end >= place.end
+        if before == 0 or longer[before - 1].end < place.end:
+            return False
+        # In repetitive code the longer side can fit by chance, just beside the line that the hunk names.
+        return place.offset != 0 or any(other.offset == 0 for other in longer)
 
     return sorted(longer + [place for place in shorter if not is_part_of_longer(place)])
 
@@ -85,20 +93,32 @@ def _in_order(places: list[list[Place]]) -> list[list[Place]]:
     return narrowed
 
 
-def _under_heading(hunk: Hunk, found: list[Place], lines: list[bytes]) -> list[Place]:
+def _headings(lines: list[bytes]) -> list[tuple[bytes, bytes]]:
+    """For each line, git's heading by default (the last unindented line) and with `diff=python`."""
+    headings = [(b"", b"")]
+    for line in lines:
+        unindented, definition = headings[-1]
+        headings.append(
+            (
+                line if _TOP_LEVEL.match(line) else unindented,
+                line.lstrip() if _DEFINITION.match(line) else definition,
+            )
+        )
+    return headings
+
+
+def _under_heading(hunk: Hunk, found: list[Place], headings: list[tuple[bytes, bytes]]) -> list[Place]:
     """Drop the places outside the definition that the hunk's `@@` line names, if the file still has it."""
     first = next((line for line in hunk.old if line.strip()), b"")
-    if [place.offset for place in found] == [0] or not first[:1].isspace():
+    if (
+        [place.offset for place in found] == [0]
+        or not first[:1].isspace()
+        or not _DEFINITION.match(hunk.heading)
+    ):
         return found
-    if not _DEFINITION.match(hunk.heading):
-        return found
-    # Git's default heading is the last unindented line; with `diff=python` it is the last definition.
-    inside = [False]
-    by_default = by_definition = False
-    for line in lines:
-        if _TOP_LEVEL.match(line):
-            by_default = line.startswith(hunk.heading)
-        if _DEFINITION.match(line):
-            by_definition = line.lstrip().startswith(hunk.heading)
-        inside.append(by_default or by_definition)
-    return [place for place in found if inside[place.start]] if any(inside) else found
+
+    def is_named(pair: tuple[bytes, bytes]) -> bool:
+        return any(heading.startswith(hunk.heading) for heading in pair)
+
+    inside = [place for place in found if is_named(headings[place.start])]
+    return inside if inside or any(map(is_named, set(headings))) else found

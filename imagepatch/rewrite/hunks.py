@@ -35,11 +35,12 @@ def _apply(diff: FileDiff, source: bytes, path: str) -> EditResult:
     any_ending = (
         len({line.endswith(b"\r\n") for hunk in hunks for _, line in hunk.lines if b"\n" in line}) < 2
     )
+    known = _places_in_known_file(diff, source)
     compared = lines
-    if any_ending and not _only_endings_change(hunks):
+    if any_ending and not known and b"\n" in source and not _only_endings_change(hunks):
         hunks = tuple(replace(h, lines=tuple((tag, _lf(line)) for tag, line in h.lines)) for h in hunks)
         compared = [_lf(line) for line in lines]
-    places = _places_in_known_file(diff, source) or find_places(hunks, compared)
+    places = known or find_places(hunks, compared)
     for number, (hunk, found) in enumerate(zip(hunks, places, strict=True), 1):
         if len(found) != 1:
             name = f"hunk {number} of {len(hunks)} (line {hunk.old_start + 1})"

@@ -1,0 +1,125 @@
+"""Hunks on files that are not quite the ones that they were made from."""
+
+import random
+
+import pytest
+
+from imagepatch.rewrite.diffs import diff_bytes, parse_diff
+from imagepatch.rewrite.hunks import apply_hunks
+
+BODY = b"    a\n    b\n    c\n    bug\n    d\n    e\n    f\n"
+FIXED = BODY.replace(b"bug", b"fix")
+
+
+def diff_of(before, after, heading=b""):
+    return parse_diff(diff_bytes(before, after, "m.py").replace(b" @@\n", b" @@ %s\n" % heading), 1)[0]
+
+
+def apply(diff, source):
+    result = apply_hunks(diff, source, "m.py")
+    assert result.outcome == "applied" or result.source == source
+    return result
+
+
+def test_hundreds_of_hunks_each_at_an_offset_of_its_own():
+    rng = random.Random(0)
+    blocks = [BODY.replace(b"\n", b" %d\n" % number) + b"\n" * 8 for number in range(600)]
+    before = b"".join(blocks)
+    diff = diff_of(before, before.replace(b"bug", b"fix\n    more"))
+    moved = b"".join(b"# new\n" * rng.randrange(9) + block for block in blocks)
+    result = apply(diff, moved)
+    assert result.source == moved.replace(b"bug", b"fix\n    more")
+    assert result.lines == tuple(n for n, line in enumerate(moved.split(b"\n"), 1) if b"bug" in line)
+    assert apply(diff, result.source).outcome == "present"
+
+
+def test_changed_context_is_drift_that_shows_the_nearest_code():
+    result = apply(diff_of(BODY, FIXED), b"x\ny\n" + BODY.replace(b" a", b" A"))
+    assert result.outcome == "drifted"
+    assert (result.finding.excerpts[0].line, result.finding.excerpts[0].text[:5]) == (3, "    A")
+
+
+def test_a_hunk_that_is_done_does_not_go_on_to_a_twin():
+    diff = diff_of(BODY + b"-\n" + BODY, FIXED + b"-\n" + BODY)
+    assert apply(diff, BODY + b"-\n" + BODY).source == FIXED + b"-\n" + BODY
+    assert apply(diff, FIXED + b"-\n" + BODY).outcome == "present"
+
+
+def test_a_twin_that_has_the_fix_does_not_pass_for_the_place():
+    diff = diff_of(FIXED + BODY, FIXED + FIXED)
+    assert apply(diff, FIXED + BODY).source == FIXED + FIXED
+    assert apply(diff, b"\n" * 6 + FIXED + BODY).outcome == "mismatch"
+
+
+def test_twins_that_have_moved_are_not_guessed():
+    result = apply(diff_of(BODY, FIXED), b"#\n" + BODY + BODY)
+    assert result.outcome == "mismatch"
+    assert [shown.line for shown in result.finding.excerpts] == [2, 9]
+
+
+def test_the_heading_tells_twins_apart():
+    one, two = b"def one():\n" + BODY, b"def two():\n" + BODY
+    diff = diff_of(one + two, one + two.replace(b"bug", b"fix"), b"def two():")
+    moved = b"#\n" * 8 + one
+    assert apply(diff, moved + two).source == moved + two.replace(b"bug", b"fix")
+    rewritten = apply(diff, one + two.replace(b"bug", b"other"))
+    assert rewritten.outcome == "drifted"
+    assert "inside `def two():`" in rewritten.finding.message
+
+
+def test_twins_that_both_change_are_told_apart_by_their_order():
+    diff = diff_of(BODY + b"-\n" + BODY, FIXED + b"-\n" + FIXED.replace(b"fix", b"other"))
+    assert apply(diff, b"#\n" + BODY + b"-\n" + BODY).source == b"#\n" + FIXED + b"-\n" + BODY.replace(
+        b"bug", b"other"
+    )
+
+
+def test_a_diff_that_is_half_done_is_drift():
+    other = BODY.upper().replace(b"BUG", b"bug")
+    result = apply(
+        diff_of(BODY + b"\n" + other, (BODY + b"\n" + other).replace(b"bug", b"fix")), FIXED + b"\n" + other
+    )
+    assert result.outcome == "drifted"
+    assert "1 of the diff's 2 hunks" in result.finding.message
+
+
+@pytest.mark.parametrize("after", [BODY + b"end\n", b"top\n" + BODY, BODY + BODY, BODY[:-1]])
+def test_a_change_at_either_end_is_made_once(after):
+    diff = diff_of(BODY, after)
+    assert apply(diff, BODY).source == after
+    assert apply(diff, after).outcome == "present"
+
+
+def test_a_hunk_for_the_end_goes_nowhere_else():
+    assert "at the file's end" in apply(diff_of(BODY, BODY + b"x\n"), BODY + b"y\n").finding.message
+
+
+def test_an_insertion_with_no_context_is_not_guessed():
+    diff = parse_diff(b"--- a/m\n+++ b/m\n@@ -2,0 +3 @@\n+x\n", 1)[0]
+    assert apply(diff, BODY).outcome == "mismatch"
+
+
+def test_line_endings_change_only_when_the_diff_is_about_them():
+    crlf = BODY.replace(b"\n", b"\r\n")
+    assert apply(diff_of(BODY, crlf), BODY).source == crlf
+    assert apply(diff_of(crlf, crlf.replace(b"bug", b"fix")), BODY).source == FIXED
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, BODY), (None, b""), (BODY, None)])
+def test_a_file_to_create_or_delete_must_hold_nothing_else(before, after):
+    assert apply(diff_of(before, after), BODY + b"more\n").outcome == "drifted"
+
+
+def test_repetitive_files_get_the_right_result_or_none():
+    rng, applied = random.Random(0), 0
+    for _ in range(1000):
+        lines = [b"%d\n" % rng.randrange(4) for _ in range(30)]
+        before, at = b"".join(lines), rng.randrange(30)
+        lines[at : at + rng.randrange(3)] = [b"%d\n" % rng.randrange(4) for _ in range(rng.randrange(3))]
+        if (after := b"".join(lines)) != before:
+            diff = diff_of(before, after)
+            first = apply(diff, before)
+            assert not first.outcome.ok or first.source == after, (before, after)
+            assert first.outcome != "applied" or apply(diff, after).source == after
+            applied += first.outcome == "applied"
+    assert applied > 800
