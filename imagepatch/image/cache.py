@@ -19,7 +19,14 @@ from imagepatch.errors import UsageError
 from imagepatch.files import sha256
 
 DEFAULT_LIMIT = "1G"
-BLOBS, LISTINGS, VERIFIED, ENGINE, WHEELS = SECTIONS = ("blobs", "listings", "verified", "engine", "wheels")
+SECTIONS = {
+    "blobs": "manifests, configs and small files",
+    "listings": "what each layer holds",
+    "verified": "which blob inflates to which layer",
+    "engine": "what is known of the engine's images",
+    "wheels": "downloads for `pypi:` locations",
+}
+BLOBS, LISTINGS, VERIFIED, ENGINE, WHEELS = SECTIONS
 
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.staged)?")
 _ABANDONED_AFTER_SECONDS = 3600

@@ -45,11 +45,11 @@ class ImageFiles:
         self._progress = progress
         self._selection = Selection.of(keep, wanted)
         self._read_file = read_file
-        self._listings = load_listings(
+        listings = load_listings(
             image, cache, progress, self._selection, engine_verified=read_file is not None
         )
         self._stack = Stack()
-        for descriptor, listing in zip(image.layers, self._listings, strict=True):
+        for descriptor, listing in zip(image.layers, listings, strict=True):
             with layer_errors(descriptor.digest):
                 self._stack.push(listing)
 
@@ -124,8 +124,9 @@ class ImageFiles:
         """The pass goes on to the layer's last wanted file, so that a recipe for many files costs one."""
         chosen = {needed.offset: needed}
         end = needed.offset
-        for member in self._listings[index].members():
-            if member.sha256:
+        for named in self._stack.layers[index].members():
+            member = self._stack.followed(Placed(index, named))
+            if member.sha256 and member.content_layer in (None, index):
                 path = member.path
                 is_wanted = path.endswith(self._selection.wanted) and self.stat(path) is not None
                 is_chosen = is_wanted or self._selection.keep(path, member.entry())

@@ -1,0 +1,1 @@
+"""Timed comparisons. No test depends on them."""

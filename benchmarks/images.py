@@ -1,0 +1,128 @@
+"""The images that the benchmark patches. Each is made once and stays in the benchmark's registry."""
+
+import gzip
+import io
+import random
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from tests.support.images import Member, folder, layer
+from tests.support.programs import need, run
+from tests.support.python_images import SITE_PACKAGES, program_members, python_layer
+
+REQUIREMENTS = {"reference": ["torch==2.16.0", "transformers==5.5.0"], "small": ["transformers==5.5.0"]}
+GZIP_LEVEL = 1  # what crane and BuildKit's fast setting use
+MODULE_COUNT = 10
+FUNCTIONS_PER_MODULE = 50
+
+
+def pinned(registry, name, make_layers, *arguments):
+    """The pinned reference of an image whose gzipped layers `make_layers(scratch, *arguments)` lists."""
+    repository = f"{registry.host}/{name}"
+    digest = [need("crane"), "digest", f"{repository}:base"]
+    if subprocess.run(digest, capture_output=True, check=False).returncode:
+        print(f"making the image {name}, once", file=sys.stderr)
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        with tempfile.TemporaryDirectory(dir=registry.folder) as scratch, ProcessPoolExecutor(1) as pool:
+            layers = pool.submit(make_layers, Path(scratch), *arguments).result()
+            run("crane", "append", *(f"--new_layer={path}" for path in layers), "-t", f"{repository}:layers")
+        settings = ["--env=PATH=/usr/local/bin:/usr/bin:/bin", "--cmd=python3", "--set-platform=linux/amd64"]
+        run("crane", "mutate", f"{repository}:layers", *settings, "-t", f"{repository}:base")
+    return f"{repository}@{run(*digest).strip()}"
+
+
+def serving_layers(scratch, name, downloads):
+    """As in a serving image: the system, NVIDIA's wheels, torch with transformers, and a tiny top layer."""
+    wheels = downloads / name
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "-q",
+        "--only-binary=:all:",
+        "-d",
+        wheels,
+        *REQUIREMENTS[name],
+    )
+    lower = sorted(wheels.glob("nvidia*.whl") if name == "reference" else wheels.glob("numpy*.whl"))
+    upper = sorted(set(wheels.glob("*.whl")) - set(lower))
+    with ThreadPoolExecutor() as pool:
+        installed = list(pool.map(_installed_layer, (scratch / "lower", scratch / "upper"), (lower, upper)))
+    shutil.rmtree(wheels)
+    return [_system_layer(scratch), *installed, _gzipped(scratch / "top.gz", layer({"etc/motd": "ready\n"}))]
+
+
+def bytes_layers(scratch, megabytes):
+    """Files of 50 MB that compress to about half, as compiled libraries do."""
+    piece = random.Random(0).randbytes(1 << 20).translate(bytes(range(16)) * 16)
+    content = piece * 50
+    names = (f"opt/lib{number}.so" for number in range(max(megabytes // 50, 1)))
+    return _synthetic_layers(scratch, ((name, content) for name in names))
+
+
+def entries_layers(scratch, count):
+    """Small files with distinct content, twenty to a folder."""
+    files = ((f"opt/data/{n // 2000}/{n // 20}/item_{n}.txt", b"%d\n" % n) for n in range(count))
+    return _synthetic_layers(scratch, files)
+
+
+def _synthetic_layers(scratch, files):
+    from isal import igzip
+
+    path = scratch / "bulk.gz"
+    folders = set()
+    with igzip.open(path, "wb", GZIP_LEVEL) as raw, io.BufferedWriter(raw, 1 << 20) as output:
+        for name, content in files:
+            for parent in reversed(Path(name).parents[:-1]) if name.rpartition("/")[0] not in folders else ():
+                if str(parent) not in folders:
+                    folders.add(str(parent))
+                    output.write(_header(str(parent), folder()))
+            output.write(_header(name, Member(content)))
+            output.writelines((content, bytes(-len(content) % 512)))
+        output.write(bytes(1024))
+    source = "".join(
+        f"def step_{n}(x):\n    return x.numpy() + {n}\n\n\n" for n in range(FUNCTIONS_PER_MODULE)
+    )
+    modules = {f"{SITE_PACKAGES}/served/part_{number}.py": source for number in range(MODULE_COUNT)}
+    package = layer({f"{SITE_PACKAGES}/served/__init__.py": "", **modules})
+    return [_system_layer(scratch), _gzipped(scratch / "package.gz", package), path]
+
+
+def _header(name, member):
+    info = tarfile.TarInfo(name)
+    info.type, info.mode, info.size = member.type, member.mode, len(member.content)
+    return info.tobuf(tarfile.USTAR_FORMAT)
+
+
+def _system_layer(scratch):
+    """This machine's Python and shell, with the `sed` that the other tools run."""
+    with tarfile.open(fileobj=io.BytesIO(python_layer())) as python:
+        held = {member.name for member in python}
+        end = python.offset
+    sed = {
+        name: member
+        for name, member in program_members(need("sed"), "usr/bin/sed").items()
+        if name not in held
+    }
+    return _gzipped(scratch / "system.gz", python_layer()[:end] + layer(sed, add_parents=False))
+
+
+def _installed_layer(root, wheels):
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-index"]
+    run(*install, "--target", root / SITE_PACKAGES, *wheels)
+    path = root.with_suffix(".gz")
+    options = ["--sort=name", "--owner=0", "--group=0", f"--use-compress-program=gzip -{GZIP_LEVEL}"]
+    run("tar", *options, "-cf", path, "-C", root, "usr")
+    shutil.rmtree(root)
+    return path
+
+
+def _gzipped(path, tar):
+    path.write_bytes(gzip.compress(tar, GZIP_LEVEL, mtime=0))
+    return path

@@ -1,0 +1,73 @@
+"""The entry point. Command modules import their work only when run, which keeps `--help` quick."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from imagepatch import __version__
+
+COMMANDS = (
+    "build",
+    "plan",
+    "test",
+    "cat",
+    "export",
+    "recipes",
+    "schema",
+    "cache",
+)
+
+_HELP = """Patch the Python inside a pinned container image, add one small layer, and prove the fix.
+
+\b
+Examples:
+  imagepatch plan --recipe gemma4.yaml
+  imagepatch build --recipe gemma4.yaml --tag registry.example/sglang:fixed --push
+
+\b
+Exit codes:
+  0  done, and every check that ran held
+  1  a check said no
+  2  the call or a recipe is wrong
+  3  a registry, the engine, a GPU or the disk failed
+"""
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"imagepatch {__version__}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help=_HELP,
+        callback=_common_options,
+        no_args_is_help=True,
+        # Plain help: rich would double the time that it takes.
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in COMMANDS:
+        app.command(name)(import_module(f"imagepatch.cli.{name}").command)
+    return app
+
+
+def main() -> None:
+    try:
+        sys.exit(make_app()(prog_name="imagepatch", standalone_mode=False))
+    except typer.TyperException as error:
+        from imagepatch.cli.running import refuse_call
+
+        refuse_call(error, sys.argv[1:])
