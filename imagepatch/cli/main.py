@@ -13,6 +13,7 @@ COMMANDS = (
     "plan",
     "test",
     "cat",
+    "apply",
     "export",
     "recipes",
     "schema",

@@ -3,16 +3,16 @@
 import _imp
 import posixpath
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from imagepatch.files import Files, Kind, Overlay, read_if_file
-from imagepatch.pyenv.environment import Environment
+from imagepatch.pyenv.environment import Environment, Found
 from imagepatch.pyenv.lookup import names_in, resolved
 
 UNCHECKED_HASH = 0b01
 
 
-def bytecode_of(environment: Environment, path: str, aliases: Iterable[str] = ()) -> set[str]:
+def bytecode_of(environment: Environment, paths: Collection[str], names: Iterable[str] = ()) -> set[str]:
     """Old bytecode wins when its source keeps its size and time, and always when it is unchecked."""
     files = environment.files
     prefixes = {
@@ -22,7 +22,9 @@ def bytecode_of(environment: Environment, path: str, aliases: Iterable[str] = ()
         if prefix
     }
     found: set[str] = set()
-    for spelling in {path, *aliases, *_spellings(environment, path)}:
+    places = (place for place in map(environment.locate, names) if isinstance(place, Found))
+    links = {place.imported_as for place in places if place.imported_as and place.path in paths}
+    for spelling in links.union(paths, *(_spellings(environment, path) for path in paths)):
         folder, name = posixpath.split(spelling)
         if name.endswith(".py"):
             for cache in (f"{folder}/__pycache__", *(prefix + folder for prefix in prefixes)):
@@ -31,7 +33,7 @@ def bytecode_of(environment: Environment, path: str, aliases: Iterable[str] = ()
     return found
 
 
-def stale_bytecode(environment: Environment, path: str, aliases: Iterable[str] = ()) -> list[str]:
+def stale_bytecode(environment: Environment, path: str, names: Iterable[str] = ()) -> list[str]:
     """The bytecode that Python would run in place of the source that is now at a real path."""
     versions = {
         importer.path.installation.version.replace(".", "").removesuffix("t")
@@ -42,7 +44,7 @@ def stale_bytecode(environment: Environment, path: str, aliases: Iterable[str] =
     tags = tuple(f".cpython-{version}" for version in versions)
     return [
         compiled
-        for compiled in sorted(bytecode_of(environment, path, aliases))
+        for compiled in sorted(bytecode_of(environment, [path], names))
         if any(tag in posixpath.basename(compiled) for tag in tags)
         and _outlives(environment.files, compiled, path)
     ]

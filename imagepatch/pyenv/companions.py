@@ -1,25 +1,21 @@
 """What must change along with a file: its bytecode goes, and its RECORD row follows it."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from imagepatch.files import Change, Changes, parents, real_path
 from imagepatch.pyenv.bytecode import bytecode_of
 from imagepatch.pyenv.environment import Environment
-from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, is_folder, names_in, resolved
+from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, is_folder, names_in
 from imagepatch.pyenv.record_file import RecordFile
 
 
 def with_companions(
-    environment: Environment, changes: Changes, aliases: Iterable[str] = ()
+    environment: Environment, changes: Changes, names: Sequence[str] = ()
 ) -> dict[str, Change]:
-    """`environment` is of the tree before the changes. `aliases` are the files' `Found.imported_as`."""
+    """`environment` is of the tree before the changes. `names` are the files as recipes name them."""
     files = environment.files
-    links = {alias: resolved(files, alias) for alias in aliases}
-    result: dict[str, Change] = {}
-    for path in changes:
-        own_aliases = [alias for alias, target in links.items() if target == path]
-        result |= dict.fromkeys(sorted(bytecode_of(environment, path, own_aliases)), Change(None))
+    result = dict.fromkeys(sorted(bytecode_of(environment, changes, names)), Change(None))
     result |= changes
     records = _records(environment, changes)
     before = [record.content for record in records]

@@ -186,17 +186,18 @@ class Environment:
             return Missing(f"{file} does not exist", moved_to(self.files, file, [folder] * is_package), path)
         spelling = posixpath.normpath(file)
         imported_as = spelling if spelling != path and resolved(self.files, spelling) == path else None
-        names = self.import_names(path) or self.import_names(spelling)
+        names = self._import_names(path) or self._import_names(spelling)
         for name in names:
             if any(resolved(self.files, found) == path for found in self.importers[0].find_file(name).paths):
                 return Found(path, module_name(name), self._owner(name, path), imported_as)
         serving = None
-        for name in names[:1] or _name_in_site(path):
+        in_site = _name_in_site(path)
+        for name in names[:1] or in_site:
             answer = self.importers[0].find_file(name)
             serving = answer.instead or next(iter(answer.paths), None)
-        return Found(path, None, self._owner(posixpath.basename(path), path), imported_as, serving)
+        return Found(path, None, self._owner(in_site[0], path) if in_site else None, imported_as, serving)
 
-    def import_names(self, path: str) -> list[str]:
+    def _import_names(self, path: str) -> list[str]:
         """The relative paths under which a file lies on the import path, the likeliest first."""
         roots: dict[str, str] = {}
         for importer in self.importers:

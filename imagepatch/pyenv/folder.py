@@ -15,8 +15,9 @@ KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.
 class FolderFiles:
     """Provides `Files`. The kernel follows no symlink here, so none leads out of the root."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, searchable: bool = True) -> None:
         self.root = root.resolve()
+        self._searchable = searchable
         self._plain_folders = {"/"}
 
     def on_host(self, path: str) -> Path:
@@ -57,7 +58,7 @@ class FolderFiles:
         """Stays on the root's own file system, away from /proc and from mounted models."""
         device = self.root.stat().st_dev
         found = []
-        for folder, folders, files in os.walk(self.root):
+        for folder, folders, files in os.walk(self.root) if self._searchable else ():
             if name in folders or name in files:
                 found.append("/" + str(Path(folder, name).relative_to(self.root)))
             folders[:] = [child for child in folders if _device(f"{folder}/{child}") == device]

@@ -15,6 +15,8 @@ class Launch:
     command: tuple[str, ...] = ()
     working_dir: str = "/"
     user: str = ""
+    is_known: bool = True
+    """False for a tree that came without its config: any environment in it may be the one on PATH."""
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Launch":

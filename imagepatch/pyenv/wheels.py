@@ -1,6 +1,8 @@
 """`pypi:` locations: wheels that pip downloads, read from the zip as if installed. Nothing in them runs."""
 
+import hashlib
 import importlib.util
+import os
 import posixpath
 import re
 import shutil
@@ -9,6 +11,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from imagepatch.errors import SurroundingsError, UsageError
@@ -47,11 +50,12 @@ def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tupl
 
 
 def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:
-    kept = cache_dir / requirement
+    kept = cache_dir / hashlib.sha256(requirement.encode()).hexdigest()
     if wheel := next(filter(zipfile.is_zipfile, kept.glob("*.whl")), None):
+        with suppress(OSError):  # Pruning the cache goes by this time.
+            os.utime(kept)
         return wheel
     with disk_errors(cache_dir), progress.task(f"Downloading {requirement}"):
-        cache_dir.mkdir(parents=True, exist_ok=True)
         with staging_folder(cache_dir) as staging:
             wheel = _download(requirement, staging)
             kept.mkdir(exist_ok=True)

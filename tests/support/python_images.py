@@ -6,9 +6,10 @@ import shutil
 import site
 import subprocess
 import sys
-import sysconfig
 import tarfile
 from pathlib import Path
+
+import pytest
 
 from tests.support.images import Member, folder, layer, symlink
 from tests.support.programs import need, run
@@ -46,10 +47,10 @@ def _copy_of(path, mode=0o644):
     return Member(Path(path).read_bytes(), mode=mode, mtime=int(Path(path).stat().st_mtime))
 
 
-def _standard_library():
-    source = Path(sysconfig.get_path("stdlib"))
+def _standard_library(python, destination):
+    source = Path(run(python, "-c", "import os; print(os.path.dirname(os.__file__))").strip())
     cached = run(
-        sys.executable,
+        python,
         "-Sc",
         f"import sys, {COMMON_MODULES}\n"
         "for module in list(sys.modules.values()): print(getattr(module, '__cached__', None))",
@@ -64,7 +65,7 @@ def _standard_library():
     paths += [path for path in map(Path, cached.splitlines()) if path.is_relative_to(source)]
     members = {}
     for path in filter(Path.is_file, paths):
-        name = f"{STANDARD_LIBRARY}/{path.relative_to(source)}"
+        name = f"{destination}/{path.relative_to(source)}"
         members |= program_members(path, name) if path.suffix == ".so" else {name: _copy_of(path)}
     return members
 
@@ -90,7 +91,7 @@ def _write_layer(to):
         "usr/local/bin/python3": symlink(f"python{VERSION}"),
         "usr/local/bin/python": symlink("python3"),
         **program_members(Path(sys.executable).resolve(), f"usr/local/bin/python{VERSION}"),
-        **_standard_library(),
+        **_standard_library(sys.executable, STANDARD_LIBRARY),
     }
     for program in ("sh", *PROGRAMS):
         members |= program_members(need(program), f"usr/bin/{program}")
@@ -102,3 +103,19 @@ def _write_layer(to):
 def python_layer():
     """A tar with Python at /usr/local/bin/python3, libc, /bin/sh, /usr/bin/env and /tmp. It has no pip."""
     return (made_once(f"python-layer-{sys.version.split()[0]}", _write_layer) / "layer.tar").read_bytes()
+
+
+@functools.cache
+def debian_python():
+    """The version of Debian's own Python, and a tar that puts it at /usr/bin/pythonX.Y, over `python_layer`."""
+    python = Path("/usr/bin/python3").resolve()
+    if not Path("/usr/lib/python3/dist-packages").is_dir() or not python.exists():
+        pytest.skip("Debian's python3 is not installed")
+
+    def write(to):
+        members = program_members(python, f"usr/bin/{python.name}")
+        members |= _standard_library(python, f"usr/lib/{python.name}")
+        (to / "layer.tar").write_bytes(layer(members))
+
+    tar = made_once(f"debian-{python.name}-layer", write) / "layer.tar"
+    return python.name.removeprefix("python"), tar.read_bytes()

@@ -7,7 +7,7 @@ from imagepatch.errors import UsageError
 from imagepatch.files import Files
 from imagepatch.pyenv.accounts import Account
 from imagepatch.pyenv.launch import DEFAULT_PATH, Launch
-from imagepatch.pyenv.lookup import is_file, is_folder, resolved
+from imagepatch.pyenv.lookup import find_named, is_file, is_folder, resolved
 from imagepatch.pyenv.startup.commands import CommandFollower
 from imagepatch.pyenv.startup.process import Doubts, Process
 
@@ -48,6 +48,8 @@ def server_starts(
         doubts.interpreter.clear()
     elif not starts:
         starts = [start for process in processes for start in _guessed(files, follower, process)]
+        if not launch.is_known:
+            starts += _of_each_environment(files, processes[0])
     distinct = {repr(replace(start, process=start.process.running())): start for start in starts}
     return list(distinct.values())
 
@@ -91,6 +93,12 @@ def _guessed(files: Files, follower: CommandFollower, process: Process) -> list[
         for start in _parsed(files, started)
     ]
     return starts or [Start(None, process), Start(None, process, head=process.working_dir)]
+
+
+def _of_each_environment(files: Files, process: Process) -> list[Start]:
+    markers = (path for name in ("pyvenv.cfg", "conda-meta") for path in find_named(files, name))
+    pythons = (f"{posixpath.dirname(path)}/bin/python" for path in markers if "/.cache/" not in path)
+    return [Start(python, process.running(python)) for python in pythons if is_file(files, python)]
 
 
 def _parsed(files: Files, process: Process) -> list[Start]:
