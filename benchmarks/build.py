@@ -247,9 +247,7 @@ def main():
         cleanup.callback(shutil.rmtree, registry.storage / "docker/registry/v2/repositories/out", True)
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=FOLDER)))
         bench = Bench(registry, Tools(registry, scratch), cleanup, arguments.small)
-        print(
-            f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f} at the start"
-        )
+        print(f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}")
         print("\n| case | measured | target, at worst | met |\n|---|---|---|---|")
         for row in (row for row in known if row in (arguments.rows or ROWS)):
             for *cells, is_met in getattr(bench, "row_" + row.replace("-", "_"))():

@@ -59,6 +59,7 @@ class _Contents(msgspec.Struct):
     first_keys: list[bytes] = []
     block_sizes: list[int] = []
     count: int = 0
+    weight: int = 0
     has_implicit_folders: bool = False
     depends_on_order: bool = False
     """It names a path twice, or the like, so only applying its members one by one tells what it means."""
@@ -110,7 +111,7 @@ class ListingBuilder:
         self._budget = budget
         self._runs: list[list[bytes]] = []
         self._run: list[Member] = []
-        self._run_weight = 0
+        self._run_weight = self._weight = 0
         self._folders = {b""}
         self._folder_bytes = 0
         self._has_whiteouts = self._has_hard_links = False
@@ -121,11 +122,13 @@ class ListingBuilder:
             if name in (WHITEOUT, WHITEOUT + b".", WHITEOUT + b".."):
                 raise LayerError(f"the whiteout {decode_name(name)!r} names no entry of its folder")
             if b"/" + WHITEOUT in folder:  # AUFS kept its own files in such folders
+                self._budget.spend(1, 0)
                 return
             self._has_whiteouts |= name.startswith(WHITEOUT)
         if not name:
             if member.type not in FOLDER_TYPES:
                 raise LayerError("it replaces the root with something that is no folder")
+            self._budget.spend(1, 0)
             return
         while folder not in self._folders:
             self._append(Member(key_of(folder), IMPLICIT_FOLDER, member.offset))
@@ -135,7 +138,7 @@ class ListingBuilder:
 
     def finish(self) -> Listing:
         self._end_run()
-        contents = _Contents()
+        contents = _Contents(weight=self._weight)
         blocks: list[bytes | memoryview] = []
         merged = heapq.merge(*map(_drained, self._runs), key=_BY_KEY)
         for members in _in_blocks(_noting_oddities(merged, contents)):
@@ -159,7 +162,7 @@ class ListingBuilder:
             self._folders.add(member.key.replace(b"\0", b"/"))
             self._folder_bytes += len(member.key) + 64
         self._run.append(member)
-        self._run_weight += _weight(member)
+        self._run_weight += weight_of(member)
         if self._run_weight > _RUN_WEIGHT:
             self._end_run()
 
@@ -169,10 +172,12 @@ class ListingBuilder:
         # A merge holds one block of each run unpacked, which names that compress well must pay for too.
         self._budget.spend(len(self._run), max(sum(map(len, blocks)), self._run_weight // 8))
         self._runs.append(blocks)
+        self._weight += self._run_weight
         self._run, self._run_weight = [], 0
 
 
-def _weight(member: Member) -> int:
+def weight_of(member: Member) -> int:
+    """Roughly what a member takes in memory, when it is not packed."""
     weight = 128 + len(member.key) + len(member.link)
     if member.xattrs:
         weight += sum(128 + len(name) + len(value) for name, value in member.xattrs)
@@ -184,7 +189,7 @@ def _in_blocks(members: Iterable[Member]) -> Iterator[list[Member]]:
     weight = 0
     for member in members:
         block.append(member)
-        weight += _weight(member)
+        weight += weight_of(member)
         if weight > _BLOCK_WEIGHT:
             yield block
             block, weight = [], 0

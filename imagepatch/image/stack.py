@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from imagepatch.files import Entry, Files, real_path
 from imagepatch.image.decompress import LayerError
-from imagepatch.image.listing import Listing
+from imagepatch.image.listing import Listing, weight_of
 from imagepatch.image.member import (
     FOLDER,
     FOLDER_TYPES,
@@ -24,9 +24,10 @@ from imagepatch.image.member import (
 )
 from imagepatch.image.tar_reader import MAX_PATH_BYTES
 
-MAX_REPLAYED_ENTRIES = 750_000
+MAX_REPLAYED_WEIGHT = 128 << 20
+"""Replayed layers are held unpacked. This is about 650,000 entries with paths of a usual length."""
 
-_REMEMBERED_FOLDERS = 50_000
+_REMEMBERED_FOLDERS = 20_000
 
 
 class Placed(NamedTuple):
@@ -68,6 +69,7 @@ class Stack:
     def __init__(self) -> None:
         self.layers: list[Listing | ReplayedLayer] = []
         self._sources: dict[bytes, tuple[int, ...]] = {}
+        self._replayed_weight = 0
 
     def push(self, listing: Listing) -> None:
         if listing.contents.depends_on_order or self._writes_through_non_folders(listing):
@@ -152,12 +154,16 @@ class Stack:
         below = (self.locate(member.key) for member in listing.members() if member.type == IMPLICIT_FOLDER)
         return any(placed and placed.member.type not in FOLDER_TYPES for placed in below)
 
-    def _replay(self, listing: Listing) -> None:
-        if listing.contents.count > MAX_REPLAYED_ENTRIES:
+    def _spend(self, weight: int) -> None:
+        self._replayed_weight += weight
+        if self._replayed_weight > MAX_REPLAYED_WEIGHT:
             raise LayerError(
-                "it repeats paths or writes through links, and is over the limit of"
-                f" {MAX_REPLAYED_ENTRIES:,} entries for such a layer"
+                "it repeats paths or writes through links, and the image is over the limit of"
+                f" {MAX_REPLAYED_WEIGHT >> 20} MiB for the entries of such layers"
             )
+
+    def _replay(self, listing: Listing) -> None:
+        self._spend(listing.contents.weight)
         layer = ReplayedLayer()
         self.layers.append(layer)
         self._sources.clear()
@@ -165,6 +171,7 @@ class Stack:
             if member.type == IMPLICIT_FOLDER:
                 continue
             key = self._real_key(member.key)
+            self._spend(len(key) - len(member.key))
             if key.partition(b"\0")[2].startswith(WHITEOUT):
                 self._hide(layer, key)
             else:
@@ -213,6 +220,7 @@ class Stack:
             is_folder = shown is not None and shown.member.type in FOLDER_TYPES
             parent = shown.member if shown and is_folder else Member(key_of(folder), FOLDER)
             missing.append(replace(parent, type=FOLDER))
+            self._spend(weight_of(parent))
             folder = folder.rpartition(b"/")[0]
         for new in reversed(missing):
             folder, _, name = new.key.partition(b"\0")

@@ -18,6 +18,8 @@ MAX_PATH_BYTES = 4096
 MAX_EXTENSION_BYTES = 1 << 20
 MAX_EXTENSIONS = 8
 MAX_XATTR_BYTES = 128 << 10
+MAX_UNUSUAL_RECORDS = 1_000_000
+"""In a layer: PAX records and sparse extents past the first sixteen of each entry."""
 
 _HEADER = struct.Struct("100s24s12s12s8sc100s6s82x155s12x")
 _END = bytes(BLOCK)
@@ -40,7 +42,7 @@ class TarReader:
         self._cursor = cursor
         self._max_bytes = max_bytes
         self._content_end = cursor.position
-        self._holes = 0
+        self._holes = self._unusual_records = 0
         self._extents: list[int] | None = None
 
     def next(self) -> Member | None:
@@ -83,6 +85,14 @@ class TarReader:
         if self._extents is not None:
             self._holes += member.size
 
+    def _count_records(self, count: int) -> None:
+        """They compress to nothing and are slow to parse, so the limit on bytes is too late for them."""
+        self._unusual_records += max(count - 16, 0)
+        if self._unusual_records > MAX_UNUSUAL_RECORDS:
+            raise LayerError(
+                f"it is over the limit of {MAX_UNUSUAL_RECORDS:,} PAX records and sparse extents"
+            )
+
     def _extension(self, size: int) -> bytes:
         if not 0 <= size <= MAX_EXTENSION_BYTES:
             raise LayerError(f"it has an extended header of {size:,} bytes, over the limit of 1 MiB")
@@ -102,6 +112,7 @@ class TarReader:
         member = Member(b"", _TYPES.get(flag, -1), offset, *_access(access), _number(mtime), _number(size))
         records = _pax_records(extensions[b"x"]) if b"x" in extensions else []
         if extensions:
+            self._count_records(len(records))
             pax = dict(records)
             _apply_pax(member, pax)
             name = _text(extensions.get(b"L", b"")) or pax.get(b"path") or name
@@ -128,6 +139,7 @@ class TarReader:
         if pax and not gnu and member.type == FILE:
             self._extents = self._pax_extents(member, pax)
         if self._extents is not None:
+            self._count_records(len(self._extents) // 2)
             _check_extents(self._extents, member.size, self._content_end - self._cursor.position)
 
     def _gnu_extents(self, member: Member, header: bytes) -> list[int]:

@@ -1,17 +1,46 @@
 """Work on other threads. They are daemons, so one that waits on a dead connection never delays an exit."""
 
+import functools
 import queue
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from typing import TypeVar
 
+from imagepatch.errors import SurroundingsError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CHUNKS_AHEAD = 2
 _SECONDS_TO_STOP = 0.5
+
+
+@functools.cache
+def _share_one_heap() -> None:
+    """glibc reserves 64 MiB of address space for each thread, which soon exhausts a `ulimit -v`.
+
+    It also hands each freed chunk back to the kernel, to fault it in again at once.
+    """
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            arena_max, trim_threshold, mmap_threshold = -8, -1, -3
+            for setting, value in ((arena_max, 1), (trim_threshold, 32 << 20), (mmap_threshold, 8 << 20)):
+                ctypes.CDLL(None).mallopt(setting, value)
+
+
+def _started(target: Callable[[], None]) -> threading.Thread:
+    _share_one_heap()
+    thread = threading.Thread(target=target, daemon=True)
+    try:
+        thread.start()
+    except RuntimeError as error:
+        raise SurroundingsError(str(error), "Raise the limit on memory or on processes.") from None
+    return thread
 
 
 def ahead(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
@@ -32,8 +61,7 @@ def ahead(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
         if not abandoned.is_set():
             made.put(last)
 
-    thread = threading.Thread(target=produce, daemon=True)
-    thread.start()
+    thread = _started(produce)
     try:
         while (item := made.get()) is not None:
             if isinstance(item, BaseException):
@@ -66,11 +94,10 @@ def in_parallel(
                 finished.put(error)
                 return
 
-    threads = [threading.Thread(target=run, daemon=True) for _ in range(min(workers, len(items)))]
+    threads: list[threading.Thread] = []
     results: dict[int, Result] = {}
     try:
-        for thread in threads:
-            thread.start()
+        threads.extend(_started(run) for _ in range(min(workers, len(items))))
         while len(results) < len(items):
             outcome = finished.get()
             if isinstance(outcome, BaseException):
@@ -78,6 +105,6 @@ def in_parallel(
             results[outcome[0]] = outcome[1]
     finally:
         stop.set()
-        for thread in filter(threading.Thread.is_alive, threads):
+        for thread in threads:
             thread.join(_SECONDS_TO_STOP / len(threads))
     return [results[number] for number in range(len(items))]

@@ -180,7 +180,7 @@ def test_links_that_no_engine_could_follow(members, message):
 
 
 def test_the_limit_on_a_layer_that_must_be_replayed(monkeypatch):
-    monkeypatch.setattr(stack, "MAX_REPLAYED_ENTRIES", 2)
+    monkeypatch.setattr(stack, "MAX_REPLAYED_WEIGHT", 300)
     assert view({"a": "", "b": "", "c": ""}).list("/") == ["a", "b", "c"]
-    with pytest.raises(SurroundingsError, match="limit of 2 entries"):
+    with pytest.raises(SurroundingsError, match="entries of such layers"):
         view(as_written(("a", ""), ("b", ""), ("a", "")))
