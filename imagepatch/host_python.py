@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.proof.containers import CALL_SECONDS, call_of, source_of
+from imagepatch.proof.calls import CALL_SECONDS, call_of, source_of
 from imagepatch.proof.subjects import PatchedFile
 from imagepatch.pyenv.launch import Launch
 

@@ -19,6 +19,13 @@ def is_left_out_on_cpu(section: ContainerSection, level: Level, variables: Varia
     return (isinstance(section, Probe) and section.gpu) or read_hardware(section, variables).gpus_needed > 0
 
 
+def has_due_baseline(subject: Subject, level: Level) -> bool:
+    sections: list[ContainerSection] = [probe for probe in subject.probes if probe.base_fails]
+    if subject.smoke and any(request.base_fails for request in subject.smoke.requests):
+        sections.append(subject.smoke)
+    return level != "static" and not all(is_left_out_on_cpu(each, level, Variables()) for each in sections)
+
+
 def needs_interpreter(subject: Subject) -> bool:
     return any(subject.interpreter or file.module for file in subject.files)
 
@@ -31,7 +38,8 @@ class Agenda:
     level: Level
     no_containers: str | None
     """Why nothing can run in a container."""
-    no_base: str | None
+    no_base: str
+    """Why a subject has no base."""
     has_endpoint: bool = False
     imports: list[tuple[Subject, Entry]] = field(default_factory=list)
     probes: list[tuple[Subject, Probe, Entry, Baseline | None]] = field(default_factory=list)
@@ -39,9 +47,9 @@ class Agenda:
 
     def add(self, subject: Subject) -> None:
         ledger = self.ledger
-        no_baseline = (
-            self.no_base if subject.applied else "the recipe changed nothing, so its base need not fail"
-        )
+        no_baseline = None if subject.base else self.no_base
+        if not subject.applied:
+            no_baseline = "the recipe was not applied to a base, so there is none that must fail"
         if subject.files:
             no_python = (
                 None if needs_interpreter(subject) else "no module was patched, and no Python was found"

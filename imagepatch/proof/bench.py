@@ -7,7 +7,8 @@ from typing import Any
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.engine.client import Engine
 from imagepatch.progress import Progress
-from imagepatch.proof.containers import CannotStart, Container, NoAnswer, call_of, running
+from imagepatch.proof.calls import call_of
+from imagepatch.proof.containers import CannotStart, Container, NoAnswer, running
 from imagepatch.proof.hardware import GPU_HINT, find_access
 from imagepatch.proof.output import Output, new_output, quoted
 from imagepatch.proof.settings import Hardware, Runtime

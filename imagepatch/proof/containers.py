@@ -7,18 +7,17 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from docker.errors import APIError, NotFound
 
 from imagepatch.image.engine.client import Engine, engine_errors
+from imagepatch.proof.calls import CALL_SECONDS, source_of
 from imagepatch.proof.output import Output
 from imagepatch.proof.streams import STDOUT, Stream
 
 LABEL = "imagepatch.proof"
-CALL_SECONDS = 300
 _TICK_SECONDS = 0.5
 _STOPPED_ORPHAN_SECONDS = 24 * 3600
 
@@ -29,17 +28,6 @@ class CannotStart(Exception):
 
 class NoAnswer(Exception):
     """A call ended or timed out without an answer. The message may hold a secret."""
-
-
-@cache
-def source_of(script: str) -> str:
-    return (Path(__file__).parent / "inside" / f"{script}.py").read_text(encoding="utf-8")
-
-
-def call_of(function: str, **arguments: Any) -> dict[str, Any]:
-    """What inside/bootstrap.py reads. `function` is SCRIPT.NAME."""
-    script, name = function.split(".")
-    return {"script": f"<{script}>", "source": source_of(script), "function": name, "arguments": arguments}
 
 
 class Container:

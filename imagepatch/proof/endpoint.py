@@ -59,7 +59,7 @@ def prove_endpoint(
     if not any(subject.smoke for subject in subjects):
         raise UsageError("no recipe has `smoke` requests to send", "Add some, or verify an image instead.")
     variables = Variables()
-    ledger = Ledger(checks, variables, cache_root, None)
+    ledger = Ledger(checks, variables, cache_root)
     agenda = Agenda(ledger, "all", _NO_IMAGE, "--endpoint gives no base to run it on", has_endpoint=True)
     for subject in subjects:
         ledger.enter("interpreter", subject.name, IMPORTS, _NO_IMAGE)

@@ -3,7 +3,8 @@
 from dataclasses import asdict
 
 from imagepatch.proof.bench import Bench
-from imagepatch.proof.containers import Container, call_of, source_of
+from imagepatch.proof.calls import call_of, source_of
+from imagepatch.proof.containers import Container
 from imagepatch.proof.ledger import Entry
 from imagepatch.proof.settings import Runtime
 from imagepatch.proof.subjects import Subject

@@ -17,13 +17,10 @@ _UNREACHED = "the run ended before it"
 
 
 class Ledger:
-    def __init__(
-        self, checks: list[Check], variables: Variables, cache_root: Path, platform: str | None
-    ) -> None:
+    def __init__(self, checks: list[Check], variables: Variables, cache_root: Path) -> None:
         self.checks = checks
         self.variables = variables
         self._first = len(checks)
-        self._platform = platform
         logs = Path(os.environ.get("IMAGEPATCH_LOGS") or cache_root / "logs").absolute()
         self._log_folder = logs / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
@@ -35,7 +32,7 @@ class Ledger:
         left_out: str | None = None,
     ) -> "Entry":
         """`left_out` says why the check will not run."""
-        check = Check(kind, recipe, name, Result.NOT_RUN, left_out or _UNREACHED, platform=self._platform)
+        check = Check(kind, recipe, name, Result.NOT_RUN, left_out or _UNREACHED)
         self.checks.append(check)
         return Entry(self, len(self.checks) - 1)
 

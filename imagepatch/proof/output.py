@@ -54,7 +54,8 @@ class Output:
 
     def tail(self, line_count: int = TAIL_LINES, since: int = 0) -> str:
         start = max(since, self.size - _TAIL_BYTES)
-        lines = self._variables.mask("".join(self._lines(start))).replace("\r", "\n").split("\n")
+        text = self._variables.mask_unfinished("".join(self._lines(start)))
+        lines = text.replace("\r", "\n").split("\n")
         # A line that was cut may start with the end of a secret.
         whole = [line.rstrip() for line in lines[start > since :] if line.strip()]
         return "\n".join(shorten(line, LINE_WIDTH) for line in whole[-line_count:])

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from imagepatch.proof.bench import Bench
-from imagepatch.proof.containers import NoAnswer, call_of
+from imagepatch.proof.calls import call_of
+from imagepatch.proof.containers import NoAnswer
 from imagepatch.proof.ledger import Baseline, Entry
 from imagepatch.proof.output import Output, new_output, quoted
 from imagepatch.proof.settings import Runtime, read_named_file, read_runtime

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -59,18 +60,19 @@ def prove(
     checks: list[Check],
 ) -> None:
     """Add every container check to `checks`. A failed one raises nothing. No `base` is --no-baseline."""
-    ledger = Ledger(checks, Variables(), stores.cache.root, platform)
+    ledger = Ledger(checks, Variables(), stores.cache.root)
     bench = None if level == "static" else _bench(stores, ledger.variables, progress)
     no_containers = None
     if bench is None:
         no_containers = "--verify static leaves it out"
     elif platform.split("/")[:2] != bench.engine.platform.split("/")[:2]:
         no_containers = f"the image is for {platform}, and the engine runs {bench.engine.platform}"
-    agenda = Agenda(ledger, level, no_containers, None if base else "--no-baseline leaves it out")
+    agenda = Agenda(ledger, level, no_containers, "--no-baseline leaves it out")
+    subjects = [replace(subject, base=subject.base or base) for subject in subjects]
     for subject in subjects:
         agenda.add(subject)
     if bench and (agenda.imports or agenda.probes or agenda.smokes):
-        _run(bench, agenda, subjects, image, base)
+        _run(bench, agenda, subjects, image)
         ledger.explain_unreached()
 
 
@@ -86,9 +88,7 @@ def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
         raise SurroundingsError(error.message, hint) from error
 
 
-def _run(
-    bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Runnable, base: Runnable | None
-) -> None:
+def _run(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Runnable) -> None:
     """Cheap proofs come first, and a failure spares the stages after it."""
     from imagepatch.proof.interpreter import prove_imports
     from imagepatch.proof.probes import ProbeProof, read_probe
@@ -104,7 +104,7 @@ def _run(
         patched = images.enter_context(image())
 
         @cache
-        def unpatched() -> str:
+        def unpatched(base: Runnable | None) -> str:
             assert base
             return images.enter_context(base())
 
@@ -113,12 +113,13 @@ def _run(
             return
         for proof, baseline in probes:
             if proof.on_patched(patched) and baseline and baseline.entry.is_due:
-                proof.on_base(unpatched(), baseline)
+                proof.on_base(unpatched(proof.subject.base), baseline)
         for server in servers:
             if not ledger.has_failure:
                 server.on_patched(patched)
-            if not ledger.has_failure and server.has_baselines:
-                server.on_base(unpatched())
+            for base, steps in server.steps_by_base().items():
+                if not ledger.has_failure:
+                    server.on_base(unpatched(base), steps)
 
 
 def _server_runs(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject]) -> "list[ServerRun]":

@@ -7,7 +7,8 @@ from typing import Any
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.proof.bench import Bench
-from imagepatch.proof.containers import CALL_SECONDS, CannotStart, Container, NoAnswer, call_of
+from imagepatch.proof.calls import CALL_SECONDS, call_of
+from imagepatch.proof.containers import CannotStart, Container, NoAnswer
 from imagepatch.proof.exchanges import Exchange
 from imagepatch.proof.interpreter import check_imports, check_mounts
 from imagepatch.proof.ledger import Entry, Ledger
@@ -22,7 +23,9 @@ from imagepatch.proof.smoke import (
     await_ready,
     send_requests,
 )
-from imagepatch.proof.subjects import Subject
+from imagepatch.proof.subjects import Runnable, Subject
+
+Steps = list[tuple[Step, Exchange]]
 
 
 class ContainerTarget(Target):
@@ -89,7 +92,7 @@ class ServerRun:
         smoke = self._first.smoke
         assert smoke
         return SurroundingsError(
-            f"Port {smoke.port} {how}, so the smoke requests of {self._first.name} would reach another server",
+            f"Port {smoke.port} {how}, so the requests of {self._first.name} would reach another server",
             "Stop what listens there, choose another `port`, or leave out `network`.",
         )
 
@@ -140,22 +143,18 @@ class ServerRun:
                 checks.ready.fail(target.with_log(f"the server {gone} as soon as it was ready"))
         return not self.ledger.has_failure
 
-    @property
-    def has_baselines(self) -> bool:
-        return bool(self._base_steps())
-
-    def _base_steps(self) -> list[tuple[Step, Exchange]]:
+    def steps_by_base(self) -> dict[Runnable, Steps]:
         """Each recipe's requests up to its last baseline, as earlier ones may prepare the ground."""
-        steps: list[tuple[Step, Exchange]] = []
+        steps: dict[Runnable, Steps] = {}
         for checks in self.recipes:
             pairs = list(zip(checks.steps, checks.exchanges, strict=True))
             while pairs and not ((baseline := pairs[-1][0].baseline) and baseline.entry.is_due):
                 pairs.pop()
-            steps += pairs
+            if pairs and checks.subject.base:
+                steps.setdefault(checks.subject.base, []).extend(pairs)
         return steps
 
-    def on_base(self, base: str) -> None:
-        pending = self._base_steps()
+    def on_base(self, base: str, pending: Steps) -> None:
         entries = [step.baseline.entry for step, _ in pending if step.baseline]
         # A bug that kills the server must not be taken for the reason that the next request fails.
         while pending:
@@ -167,9 +166,7 @@ class ServerRun:
                     pending = self._run_baselines(target, pending)
                 self.ledger.keep(log, f"{self._first.name}-base-server", due)
 
-    def _run_baselines(
-        self, target: ContainerTarget, pending: list[tuple[Step, Exchange]]
-    ) -> list[tuple[Step, Exchange]]:
+    def _run_baselines(self, target: ContainerTarget, pending: Steps) -> Steps:
         """Returns the steps that need a new server."""
         if never_ready := target.why_never_ready("Waiting for the base's server"):
             for step, exchange in pending:

@@ -20,7 +20,7 @@ class Hardware:
 
     @property
     def gpus_needed(self) -> int:
-        return self.gpus.at_least if self.gpus else int(any(map(_GPU_DEVICE.match, self.devices)))
+        return self.gpus.at_least if self.gpus else int(any(map(_GPU_DEVICE.search, self.devices)))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class Subject:
     files: list[PatchedFile]
     interpreter: str | None
     launch: Launch
+    base: Runnable | None = None
+    """Its own base, in an image that several builds have patched."""
 
     @property
     def python(self) -> str:

@@ -76,3 +76,9 @@ class Variables:
             for value in sorted(known, key=len, reverse=True)
         )
         return re.sub("|".join(patterns), lambda match: known[match[0]], text)
+
+    def mask_unfinished(self, text: str) -> str:
+        """Like `mask`, for text that is still being written: an end that could begin a secret is left off."""
+        text = self.mask(text)
+        starts = (value[:size] for value in self._placeholders for size in range(SHORT_VALUE, len(value)))
+        return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))

@@ -152,7 +152,7 @@ def _find(module: str, careful: bool) -> Any:
         for depth in range(1, len(names) + 1):
             name = ".".join(names[:depth])
             loaded = sys.modules.get(name) if name in PRELOADED else None
-            spec = getattr(loaded, "__spec__", None) if loaded else _ask_finders(name, locations)
+            spec: Any = getattr(loaded, "__spec__", None) if loaded else _ask_finders(name, locations)
             if loaded and spec is None and careful and name == module:
                 raise Problem(f"{module} is replaced while the interpreter starts")
             if name == module or (spec is None and not loaded):

@@ -1,0 +1,169 @@
+"""Settings: what is refused at load time, how variables expand, and how their values are masked."""
+
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+
+from imagepatch.errors import UsageError
+from imagepatch.proof.hardware import ways_to_ask
+from imagepatch.proof.output import new_output
+from imagepatch.proof.settings import read_hardware, read_runtime, read_server
+from imagepatch.proof.variables import Variables
+from imagepatch.recipe.load import parse_recipe
+from imagepatch.recipe.proofs import Probe, Smoke
+
+ENVIRON = {"A": "apple", "EMPTY": "", "NESTED": "${A}"}
+
+
+def load(text):
+    return parse_recipe(f"name: x\nedits: [{{file: a.py, delete: a}}]\n{text}\n", "x.yaml")
+
+
+def smoke(settings):
+    return load(f"smoke: {{requests: [{{path: /}}], {settings}}}").smoke
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("probes: [{name: a}]", "either `script` or `code`"),
+        ("probes: [{name: a, code: ' '}]", "`code` is empty"),
+        ("probes: [{name: a, code: x, base_fails: ''}]", "`base_fails` cannot be"),
+        ("probes: [{name: a, code: x, timeout: soon}]", "`timeout` cannot be `soon`"),
+        ("probes: [{name: a, code: x, gpus: -1}]", "`gpus` cannot be"),
+        ("probes: [{name: a, code: x, volumes: ['a:b']}]", "`volumes` cannot be"),
+        ("probes: [{name: a, code: x, env: {A: '${B:?}'}}]", "`env` cannot be"),
+        ("probes: [{name: a, code: x, env: {A: '${B:-c'}}]", "`env` cannot be"),
+        ("smoke: {requests: []}", "`requests` is empty"),
+        ("smoke: {port: 70000, requests: [{path: /}]}", "`port` cannot be `70000`"),
+        ("smoke: {command: a 'b, requests: [{path: /}]}", "`command` cannot be"),
+        ("smoke: {requests: [{name: a}]}", "needs `path` or `together`"),
+        ("smoke: {requests: [{path: health}]}", "`path` cannot be"),
+        ("smoke: {requests: [{path: /, repeat: 0}]}", "`repeat` cannot be `0`"),
+        ("smoke: {requests: [{path: /, expect: {contains: ''}}]}", "`contains` cannot be"),
+        ('smoke: {requests: [{path: /, headers: {A: "b\\nC: d"}}]}', "`headers` cannot be"),
+        ("smoke: {requests: [{together: [{path: /, base_fails: a}]}]}", "cannot stand within"),
+        ("smoke: {requests: [{path: /, json: {$image: {widht: 1}}}]}", "no setting `widht`"),
+        ("smoke: {requests: [{path: /, json: {$image: {width: 999999}}}]}", "cannot be `999999`"),
+        ("smoke: {requests: [{path: /, json: {$file: a, b: c}}]}", "only key"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused_at_load_time(text, message):
+    with pytest.raises(UsageError) as caught:
+        load(text)
+    assert caught.value.message.startswith("x.yaml:3")
+    assert message in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("written", "expanded"),
+    [
+        ("${A}/${A:-b}", "apple/apple"),
+        ("${EMPTY}|${EMPTY:-b}|${UNSET:-}", "|b|"),
+        ("${UNSET:-${A}/x} ${A:-${UNSET}}", "apple/x apple"),
+        ("$A $$ {a} $${A}", "$A $$ {a} ${A}"),
+        ("${NESTED}", "${A}"),
+    ],
+)
+def test_expansion(written, expanded):
+    assert Variables(ENVIRON).read(Smoke(requests=[]), "ipc", written) == expanded
+
+
+def test_a_bad_value_is_named_by_its_variable():
+    with pytest.raises(UsageError, match=r"`port` cannot be the value of `\$\{A\}`$"):
+        read_server(smoke("port: '${A}'"), Variables(ENVIRON), True)
+
+
+def test_spellings_of_the_same_server_are_equal():
+    one = smoke("command: \"run '${A} pie'\", env: [A, UNSET, B=1], shm_size: 1g, ready: {timeout: 1m30s}")
+    other = smoke("command: [run, apple pie], env: {B: 1, A: apple}, shm_size: 1024mb, ready: {timeout: 90}")
+    assert read_server(one, Variables(ENVIRON), True) == read_server(other, Variables(ENVIRON), True)
+
+
+def test_a_relative_volume_needs_a_local_engine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    section = smoke("volumes: ['./a:/a:ro', 'named:/b', /c]")
+    assert read_runtime(section, Variables(), True).volumes == (f"{tmp_path}/a:/a:ro", "named:/b", "/c")
+    with pytest.raises(UsageError, match="the engine runs on another"):
+        read_runtime(section, Variables(), False)
+
+
+def masking(value):
+    variables = Variables({"KEY": value})
+    variables.read(Smoke(requests=[]), "ipc", "${KEY} ${OTHER:-public}")
+    return variables
+
+
+def test_a_secret_is_masked_however_it_is_written():
+    secret = 'p/ä"ss\\wört\nsecond line'
+    mask = masking(secret).mask
+    for spelling in (
+        secret,
+        json.dumps(secret)[1:-1],
+        repr(secret)[1:-1],
+        quote(secret),
+        "second \x1b[1mline",
+    ):
+        assert mask(f"<{spelling}> public") == "<${KEY}> public"
+    assert mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "${KEY}"
+
+
+def test_a_short_value_is_masked_where_it_stands_alone():
+    assert masking("1").mask("tp=1 at 127.0.0.1, 10 or 1.") == "tp=${KEY} at 127.0.0.1, 10 or ${KEY}."
+
+
+def test_shortening_a_log_never_shows_part_of_a_secret():
+    secret = "Q" * 40
+    with new_output(masking(secret)) as output:
+        output.write(f"{secret} ".encode() * 10_000 + b"\n" + b"x" * 380 + secret[:20].encode())
+        # The rest of a line may not have arrived yet when progress shows it.
+        assert "Q" not in output.tail()
+        output.write(secret[20:].encode() + b"\nlast\n")
+        assert output.tail().splitlines() == ["x" * 380 + "${KEY}", "last"]
+        assert "Q" not in "".join(output.masked())
+
+
+def requests_for(settings, is_podman=False):
+    return ways_to_ask(read_hardware(smoke(settings), Variables()), is_podman)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "count", "ids", "cdi"),
+    [
+        ("all", -1, [], ["all"]),
+        ("2", 2, [], ["0", "1"]),
+        ("[2]", 0, ["2"], ["2"]),
+        ("'0,3'", 0, ["0", "3"], ["0", "3"]),
+    ],
+)
+def test_gpus_are_asked_for_by_device_request_and_then_by_cdi(gpus, count, ids, cdi):
+    names = [f"nvidia.com/gpu={each}" for each in cdi]
+    (request,), (by_cdi,) = (way["DeviceRequests"] for way in requests_for(f"gpus: {gpus}"))
+    assert (request["Count"], request["DeviceIDs"], request["Capabilities"]) == (count, ids, [["gpu"]])
+    assert (by_cdi["Driver"], by_cdi["DeviceIDs"]) == ("cdi", names)
+    assert requests_for(f"gpus: {gpus}", True) == [{"Devices": [{"PathOnHost": name} for name in names]}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "needed"),
+    [
+        ({"gpu": True}, 1),
+        ({"gpus": "0"}, 0),
+        ({"gpus": ["0", "1", "1"]}, 2),
+        ({"devices": ["/dev/kfd"]}, 1),
+        ({"devices": ["amd.com/gpu=0"]}, 1),
+        ({"devices": ["/dev/fuse"]}, 0),
+    ],
+)
+def test_how_many_gpus_a_container_must_have(settings, needed):
+    assert read_hardware(Probe(name="a", **settings), Variables()).gpus_needed == needed
+
+
+def test_a_gpu_passed_as_a_device_needs_no_device_request():
+    probe = Probe(name="a", gpu=True, devices=["/dev/nvidia0:rw"])
+    device = {"PathOnHost": "/dev/nvidia0", "PathInContainer": "/dev/nvidia0", "CgroupPermissions": "rw"}
+    assert ways_to_ask(read_hardware(probe, Variables()), False) == [
+        {"Devices": [device], "DeviceRequests": []}
+    ]
