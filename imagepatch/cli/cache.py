@@ -27,7 +27,7 @@ def command(
     Runs keep it under $IMAGEPATCH_CACHE_LIMIT by themselves.
     """
     from imagepatch.cli.running import print_json, running
-    from imagepatch.cli.terminal import Span, table, write
+    from imagepatch.cli.terminal import Line, Span, table, write
     from imagepatch.errors import SurroundingsError, UsageError
     from imagepatch.image.cache import SECTIONS, Cache, parse_size
     from imagepatch.report import REPORT_FORMAT
@@ -58,7 +58,7 @@ def command(
             [name, f"{len(each):>7,}", f"{_shown(sum(each)):>10}", SECTIONS[name]]
             for name, each in sizes.items()
         ]
-        heading = [Span(str(cache.root), "bold"), f"  {_shown(total)} of at most {_shown(cache.limit)}"]
+        heading: Line = [Span(str(cache.root), "bold"), f"  {_shown(total)} of at most {_shown(cache.limit)}"]
         pruned = [[f"Pruned {len(removed):,} entries, {_shown(freed)}."]] if is_pruning else []
         write([heading, *table(rows, "  "), *pruned], sys.stdout)
 

@@ -99,7 +99,7 @@ def _gunzipped(blob: Iterator[bytes]) -> Iterator[bytes]:
                 while output:
                     yield output
                     output = b"" if member.eof else member.decompress(b"", 4 * CHUNK_BYTES)
-            except igzip_lib.IsalError as error:
+            except igzip_lib.IsalError as error:  # type: ignore[misc]
                 raise LayerError(f"its gzip stream is corrupt ({error})") from None
             rest = rest[len(fed) :]
             if member.eof:

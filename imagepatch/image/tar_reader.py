@@ -205,6 +205,7 @@ def _text(field: bytes) -> bytes:
     return field.partition(b"\0")[0]
 
 
+@functools.lru_cache(maxsize=4096)  # sizes, times and checksums repeat
 def _number(field: bytes) -> int:
     digits = field.strip(b" \0")
     if digits.isdigit() and b"8" not in digits and b"9" not in digits:

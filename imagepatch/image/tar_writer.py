@@ -19,7 +19,7 @@ _NUMBER_DIGITS = {"uid": 7, "gid": 7, "size": 11, "mtime": 11}
 
 def write_tar(members: Iterable[tuple[str, Entry, bytes]]) -> bytes:
     """A PAX archive of files and folders, each given as its absolute path, entry and content."""
-    blocks = []
+    blocks: list[bytes] = []
     for path, entry, content in members:
         is_folder = entry.kind is Kind.FOLDER
         name = encode_name(path[1:] + "/" * is_folder)
