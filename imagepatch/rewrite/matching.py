@@ -1,0 +1,176 @@
+"""Whether a pattern fits at one place. Backtracks on a stack of its own, within a budget."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from imagepatch.rewrite.nodes import Node, Nodes, same
+from imagepatch.rewrite.source import RefusalError
+
+_KEYWORDS = ("Keyword", "Unpack")
+
+
+@dataclass(frozen=True)
+class Match:
+    nodes: Nodes
+    """The neighbours that the pattern covers."""
+    literals: Nodes
+    """Every node that it spells out, as opposed to those in its holes."""
+    holes: dict[str, Nodes]
+
+
+class _Goal(NamedTuple):
+    """`patterns[i:]` must fit `nodes[j:]`, or with `is_root` a run from there on."""
+
+    patterns: Nodes
+    i: int
+    nodes: Nodes
+    j: int
+    chain: Node | None = None
+    is_root: bool = False
+    least: int = 0
+    """The fewest nodes that a hole at `i` may still take."""
+    loose: Nodes = ()
+    """Keyword arguments to find anywhere, first."""
+
+
+class _Taken(NamedTuple):
+    """`nodes[start:end]`, taken by a hole or else spelled out."""
+
+    nodes: Nodes
+    start: int
+    end: int
+    hole: Node | None
+    chain: Node | None
+
+    def value(self) -> Nodes:
+        nodes = self.nodes[self.start : self.end]
+        if self.chain and self.hole and self.hole.kind == "Hole" and len(nodes) > 1:
+            source = self.chain.source
+            start = source.with_parentheses(nodes[0].start, nodes[0].end)[0]
+            end = source.with_parentheses(nodes[-1].start, nodes[-1].end)[1]
+            return (Node("BoolOp", self.chain.label, source, (start, end), {"operands": nodes}),)
+        return nodes
+
+
+# Linked lists, so that every alternative shares what came before it.
+_Goals = tuple[_Goal, "_Goals"] | None
+_Trail = tuple[_Taken, "_Trail"] | None
+_State = tuple[_Goals, dict[str, _Taken], _Trail]
+
+
+class Matcher:
+    def __init__(self) -> None:
+        self._steps_left = 500_000
+
+    def match(self, patterns: Nodes, nodes: Nodes, start: int, parent: Node, slot: str) -> Match | None:
+        """The first way in which the patterns fit a run of a slot's nodes from `start` on."""
+        self._steps_left += 50
+        root = _Goal(patterns, 0, nodes, start, parent if slot == "operands" else None, is_root=True)
+        goals = [root]
+        if slot == "arguments" and len(patterns) > 1:
+            goals += _in_any_order(root)
+        stack: list[_State] = [((goal, None), {}, None) for goal in reversed(goals)]
+        while stack:
+            pending, holes, trail = stack.pop()
+            if pending is None:
+                found = _collected(nodes, start, holes, trail)
+                if found.nodes and found.nodes[0] is nodes[start]:
+                    return found
+                continue
+            self._spend(1)
+            stack += reversed(list(self._step(pending[0], pending[1], holes, trail)))
+        return None
+
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise RefusalError(
+                "the pattern can be tried against this code in too many ways",
+                "Use fewer `$$$` holes in one list, or narrow the edit with `in`.",
+            )
+
+    def _step(self, goal: _Goal, rest: _Goals, holes: dict[str, _Taken], trail: _Trail) -> Iterator[_State]:
+        patterns, i, nodes, j = goal[:4]
+        if goal.loose:
+            for k, node in enumerate(nodes):
+                if k >= j and node.kind == goal.loose[0].kind and _may_be_named(goal.loose[0], node):
+                    self._spend(len(nodes) // 50)
+                    others = goal._replace(nodes=nodes[:k] + nodes[k + 1 :], loose=goal.loose[1:])
+                    yield (_Goal(goal.loose[:1], 0, (node,), 0), (others, rest)), holes, trail
+        elif i == len(patterns):
+            if goal.is_root or j == len(nodes):
+                yield rest, holes, trail
+        elif patterns[i].kind in ("Hole", "Run"):
+            yield from self._hole(goal, rest, holes, trail)
+        elif j < len(nodes):
+            after = (_Goal(patterns, i + 1, nodes, j + 1, goal.chain, goal.is_root), rest)
+            for goals in _children(patterns[i], nodes[j], after):
+                yield goals, holes, (_Taken(nodes, j, j + 1, None, None), trail)
+
+    def _hole(self, goal: _Goal, rest: _Goals, holes: dict[str, _Taken], trail: _Trail) -> Iterator[_State]:
+        patterns, i, nodes, j = goal[:4]
+        hole, is_last = patterns[i], i == len(patterns) - 1
+        # `$X` may take several operands of a chain, or it would not find what it wrote there.
+        stretches = hole.kind == "Run" or (goal.chain is not None and not goal.is_root)
+        size = max(goal.least, int(hole.kind == "Hole"), len(nodes) - j if stretches and is_last else 0)
+        if j + size > len(nodes) or (hole.kind == "Hole" and not nodes[j].is_expression):
+            return
+        taken, name = _Taken(nodes, j, j + size, hole, goal.chain), str(hole.label)
+        after = (_Goal(patterns, i + 1, nodes, j + size, goal.chain, goal.is_root), rest)
+        if name == "_":
+            yield after, holes, (taken, trail)
+        elif name not in holes:
+            yield after, holes | {name: taken}, (taken, trail)
+        else:
+            self._spend(size // 10)
+            if same(holes[name].value(), taken.value(), any_keyword_order=True):
+                yield after, holes, (taken, trail)
+        if stretches and not is_last:
+            yield (goal._replace(least=size + 1), rest), holes, trail
+
+
+def _children(pattern: Node, node: Node, after: _Goals) -> Iterator[_Goals]:
+    if pattern.kind == "Braces" and node.kind in ("Set", "Dict", "Braces"):
+        yield _Goal(pattern.slots["elements"], 0, tuple(node.children()), 0), after
+        return
+    if pattern.kind != node.kind or pattern.label != node.label or pattern.slots.keys() != node.slots.keys():
+        return
+    orders: list[_Goals] = [after]
+    for slot, patterns in reversed(pattern.slots.items()):
+        goal = _Goal(patterns, 0, node.slots[slot], 0, node if slot == "operands" else None)
+        ways = [goal, *_in_any_order(goal)] if slot == "arguments" and len(goal.nodes) > 1 else [goal]
+        if patterns or goal.nodes:
+            orders = [(way, order) for way in ways for order in orders]
+    yield from orders
+
+
+def _in_any_order(goal: _Goal) -> list[_Goal]:
+    loose = tuple(pattern for pattern in goal.patterns if pattern.kind in _KEYWORDS)
+    placed = tuple(pattern for pattern in goal.patterns if pattern.kind not in _KEYWORDS)
+    return [goal._replace(patterns=placed, loose=loose)] if loose else []
+
+
+def _may_be_named(pattern: Node, node: Node) -> bool:
+    names = pattern.slots.get("name", ())
+    return not names or names[0].kind == "Hole" or names[0].label == node.slots["name"][0].label
+
+
+def _collected(nodes: Nodes, start: int, holes: dict[str, _Taken], trail: _Trail) -> Match:
+    literals: list[Node] = []
+    taken: set[Node] = set()
+    while trail:
+        step, trail = trail
+        taken.update(step.nodes[step.start : step.end])
+        if step.hole is None:
+            literals.append(step.nodes[step.start])
+    # Only keyword arguments can lie apart from the rest of a run.
+    reach = len(nodes) if nodes[-1].kind in _KEYWORDS else start + len(taken)
+    covered = tuple(node for node in nodes[start:reach] if node in taken)
+    return Match(covered, tuple(reversed(literals)), {name: step.value() for name, step in holes.items()})
+
+
+def is_instance(specific: Nodes, general: Nodes, parent: Node, slot: str) -> bool:
+    """Whether all that fits one pattern fits the other."""
+    found = Matcher().match(general, specific, 0, parent, slot)
+    return found is not None and len(found.nodes) == len(specific)

@@ -1,0 +1,75 @@
+"""What a recipe's `in` and `inside` select."""
+
+from collections.abc import Iterator
+
+from imagepatch.rewrite.edits import EditError, Where
+from imagepatch.rewrite.lexer import Span
+from imagepatch.rewrite.nodes import Node, Nodes, clauses, defined_name
+from imagepatch.rewrite.patterns import read_pattern
+from imagepatch.rewrite.search import find
+
+
+def check_where(where: Where) -> None:
+    if where.scope is not None and not all(part.isidentifier() for part in where.scope.split(".")):
+        raise EditError(
+            "in",
+            f"`in` is not a dotted name: {where.scope!r}",
+            "Write it as `Class.method`. For a pattern, use `inside`.",
+        )
+    if where.inside is not None:
+        read_pattern("inside", where.inside)
+
+
+def definitions(owner: Node) -> Iterator[tuple[str, Node]]:
+    """The functions, classes and assigned names of a module or definition, under any `if` or `try`."""
+    stack = list(reversed(_statements(owner)))
+    while stack:
+        statement = stack.pop()
+        if name := defined_name(statement):
+            yield name, statement
+        elif statement.kind == "Compound":
+            stack += reversed(_statements(statement))
+        elif statement.kind in ("Assign", "AnnAssign", "AugAssign", "TypeAlias"):
+            targets = [
+                node for slot in ("targets", "target", "name") for node in statement.slots.get(slot, ())
+            ]
+            for target in targets:
+                targets += target.slots.get("elements", ())
+                if target.kind == "Name":
+                    yield str(target.label), statement
+
+
+def _statements(owner: Node) -> list[Node]:
+    blocks = [owner] if owner.kind == "Module" else clauses(owner)
+    return [statement for block in blocks for statement in block.slots["body"]]
+
+
+def all_definitions(owner: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    for name, node in definitions(owner):
+        yield prefix + name, node
+        yield from all_definitions(node, f"{prefix}{name}.")
+
+
+def named(tree: Node, scope: str | None) -> list[Node]:
+    found = [tree]
+    for part in scope.split(".") if scope else ():
+        found = list(
+            dict.fromkeys(node for owner in found for name, node in definitions(owner) if name == part)
+        )
+    return found
+
+
+def selected(tree: Node, where: Where) -> list[Nodes]:
+    """Each definition that `in` names, or each run of nodes in those that fits `inside`."""
+    scopes: list[Nodes] = [(node,) for node in named(tree, where.scope)]
+    if where.inside is None:
+        return scopes
+    places = find(read_pattern("inside", where.inside), tree, spans(scopes))
+    return [
+        (place.parent,) if place.slot == "parts" and defined_name(place.parent) else place.match.nodes
+        for place in places
+    ]
+
+
+def spans(runs: list[Nodes]) -> list[Span]:
+    return [(nodes[0].start, nodes[-1].end) for nodes in runs]

@@ -1,0 +1,36 @@
+"""Runs edits, written as in a recipe, on one file's content."""
+
+from imagepatch.rewrite.apply import apply_edit, validate
+from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, Where
+from imagepatch.rewrite.results import EditResult, Outcome
+from imagepatch.rewrite.review import review
+
+
+def edit_of(keys):
+    if "import" in keys:
+        return AddImport(keys["import"])
+    narrowing = Where(keys.get("in"), keys.get("inside")), keys.get("count", 1)
+    if "replace" in keys:
+        return Replace(keys["replace"], keys["with"], *narrowing)
+    if "delete" in keys:
+        return Delete(keys["delete"], *narrowing)
+    position = keys.get("at") or ("before" if "before" in keys else "after")
+    return Insert(keys["insert"], position, keys.get(position), *narrowing)
+
+
+def run(edits, before):
+    """The result of the edits as one recipe: the first failure, else `applied` if any edit was."""
+    content = before
+    for edit in map(edit_of, edits):
+        validate(edit)
+        result = apply_edit(edit, content, "m.py")
+        if not result.outcome.ok:
+            assert result.source == content
+            return result
+        content = result.source
+    if content == before:
+        return result
+    verdict = review(before, content, "m.py")
+    if verdict.findings:
+        return EditResult(Outcome.REJECTED, before, finding=verdict.findings[0])
+    return EditResult(Outcome.APPLIED, content, result.lines, not_run=verdict.not_run)
