@@ -1,0 +1,1 @@
+"""A client for OCI registries. `client.py` is the way in."""
