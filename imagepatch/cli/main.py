@@ -12,6 +12,7 @@ COMMANDS = (
     "build",
     "plan",
     "test",
+    "new",
     "cat",
     "apply",
     "export",

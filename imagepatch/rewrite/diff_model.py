@@ -2,6 +2,7 @@
 
 import posixpath
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal, Self
 
@@ -63,11 +64,20 @@ class FileDiff:
         return self.new_path or self.old_path or ""
 
     @property
+    def is_compiled(self) -> bool:
+        return posixpath.splitext(self.path)[1].lower() in COMPILED_SUFFIXES
+
+    def is_selected_by(self, glob: str) -> bool:
+        """`*` crosses folders, and `**/` may also stand for no folder."""
+        paths = filter(None, (self.old_path, self.new_path))
+        return any(fnmatchcase(path, each) for path in paths for each in (glob, glob.replace("**/", "")))
+
+    @property
     def refusal(self) -> str | None:
         """Why this part cannot be applied to an image."""
         if self.obstacle:
             return f"{self.path} {self.obstacle}"
-        if posixpath.splitext(self.path)[1].lower() in COMPILED_SUFFIXES:
+        if self.is_compiled:
             return f"{self.path} is compiled source, and patching it would not change the code that runs"
         return None
 

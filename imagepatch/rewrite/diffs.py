@@ -39,11 +39,11 @@ def unified_diff(before: bytes | None, after: bytes | None, path: str) -> str:
     return diff_bytes(before, after, path).decode(errors="backslashreplace")
 
 
-def diff_bytes(before: bytes | None, after: bytes | None, path: str) -> bytes:
-    """The same diff with the files' own bytes, to apply."""
+def diff_bytes(before: bytes | None, after: bytes | None, path: str, strip: int = 1) -> bytes:
+    """The same diff with the files' own bytes, to apply. Only with a `strip` of 0 can a path stay absolute."""
     if before == after:
         return b""
-    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}") for side in "ab")
+    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}" if strip else path) for side in "ab")
     out = [b"diff --git %s %s\n" % (old_name, new_name)]
     if before is None:
         out.append(b"new file mode 100644\n")

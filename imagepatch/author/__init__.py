@@ -1,0 +1,1 @@
+"""Writing a recipe from an edited file, a diff or a traceback."""

@@ -1,0 +1,150 @@
+"""Where two syntax trees first differ."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from imagepatch.rewrite.lines import differences
+from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, defined_name
+
+SHORT_CODE = 100
+"""Code of up to this many characters reads better as one edit than as several."""
+_MOST_PAIRS_TRIED = 2500
+_WORDS = re.compile(r"\w+")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """In one slot of two nodes that correspond, the items from `start` to each side's end differ."""
+
+    old_parent: Node
+    new_parent: Node
+    slot: str
+    start: int
+    old_end: int
+    new_end: int
+
+    @property
+    def old(self) -> Nodes:
+        return self.old_parent.slots[self.slot][self.start : self.old_end]
+
+    @property
+    def new(self) -> Nodes:
+        return self.new_parent.slots[self.slot][self.start : self.new_end]
+
+
+def closed(path: list[Gap]) -> Node:
+    """The old tree as it is once the last gap of a path has its new items."""
+    nodes = path[-1].new
+    for gap in reversed(path):
+        items = gap.old_parent.slots[gap.slot]
+        nodes = (gap.old_parent.changed(**{gap.slot: items[: gap.start] + nodes + items[gap.old_end :]}),)
+    return nodes[0]
+
+
+class Aligner:
+    """Keep one for all versions of a file: it remembers the statements that it has seen."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[object, int] = {}
+        self._by_text: dict[tuple[str, str], int] = {}
+
+    def shapes(self, nodes: Nodes) -> tuple[int, ...]:
+        """Numbers that are equal for equal trees."""
+        return tuple(map(self._shape, nodes))
+
+    def _shape(self, node: Node) -> int:
+        key = (node.source.indent_at(node.start), node.text) if node.kind == "Compound" else None
+        if key in self._by_text:
+            return self._by_text[key]
+        children = tuple((slot, self.shapes(nodes)) for slot, nodes in node.slots.items())
+        shape = self._shapes.setdefault((node.kind, node.label, children), len(self._shapes))
+        if key:
+            self._by_text[key] = shape
+        return shape
+
+    def first_difference(self, old: Node, new: Node) -> list[Gap]:
+        """Ever narrower gaps, each within the one item of the gap before. Empty for equal trees."""
+        path: list[Gap] = []
+        while (old.kind, old.label) == (new.kind, new.label) and old.kind != "JoinedStr":
+            slots = [
+                slot for slot in old.slots if self.shapes(old.slots[slot]) != self.shapes(new.slots[slot])
+            ]
+            found = self._first_gap(old, new, slots[0]) if slots else None
+            if found is None:
+                break
+            gap, is_pair = found
+            rest = old.slots[gap.slot][gap.old_end :], new.slots[gap.slot][gap.new_end :]
+            differs_again = len(slots) > 1 or self.shapes(rest[0]) != self.shapes(rest[1])
+            if (
+                differs_again
+                and gap.slot not in LINE_SLOTS
+                and old.kind != "Clause"
+                and size([old]) <= SHORT_CODE
+            ):
+                break
+            path.append(gap)
+            if not is_pair:
+                break
+            old, new = gap.old[0], gap.new[0]
+        return path
+
+    def _first_gap(self, old: Node, new: Node, slot: str) -> tuple[Gap, bool] | None:
+        """The gap, and whether it holds one item on each side that became the other."""
+        these, those = old.slots[slot], new.slots[slot]
+        if slot not in LINE_SLOTS | COMMA_SLOTS:
+            if len(these) != len(those):
+                return None
+            pairs = zip(self.shapes(these), self.shapes(those), strict=True)
+            index = next(index for index, (one, other) in enumerate(pairs) if one != other)
+            return Gap(old, new, slot, index, index + 1, index + 1), True
+        start, old_end, _, new_end = differences(self.shapes(these), self.shapes(those))[0]
+        pair = _first_pair(these[start:old_end], those[start:new_end])
+        if pair == (0, 0):
+            return Gap(old, new, slot, start, start + 1, start + 1), True
+        if pair:
+            old_end, new_end = start + pair[0], start + pair[1]
+        return Gap(old, new, slot, start, old_end, new_end), False
+
+
+def size(nodes: Nodes | list[Node]) -> int:
+    """The characters of some code, without its indentation."""
+    return sum(len(" ".join(node.text.split())) for node in nodes)
+
+
+def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
+    """The first old and new item of which each is the other's best likeness."""
+    if not these or not those:
+        return None
+    if len(these) == len(those) == 1 and these[0].kind != "Compound":
+        return 0, 0
+    if len(these) * len(those) > _MOST_PAIRS_TRIED:
+        these, those = these[:50], those[:50]
+    words = {node: Counter(_WORDS.findall(node.text)) for node in these + those}
+    names = {node: _name(node) for node in these + those}
+
+    def likeness(one: Node, other: Node) -> float:
+        if one.kind != other.kind:
+            return 0
+        shared = (words[one] & words[other]).total() / max((words[one] | words[other]).total(), 1)
+        if names[one] and names[one] == names[other]:
+            return 1 + shared
+        # Definitions of different names are one only where little but the name has changed.
+        return shared if shared > (0.8 if defined_name(one) else 0.5) else 0
+
+    scores = [[likeness(one, other) for other in those] for one in these]
+    for i, row in enumerate(scores):
+        j = row.index(max(row))
+        if row[j] and row[j] == max(other[j] for other in scores):
+            return i, j
+    return None
+
+
+def _name(node: Node) -> str | None:
+    """What makes an item the same one, whatever else about it changes."""
+    if node.kind == "Compound":
+        return defined_name(node) or _name(node.slots["parts"][0])
+    for slot in ("head", "targets", "target", "key", "name", "func"):
+        for part in node.slots.get(slot, ()):
+            return part.text
+    return _name(node.slots["value"][0]) if node.kind == "Expr" else None

@@ -1,0 +1,166 @@
+"""The edits that might close a gap between two trees, from the one that reads best."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from imagepatch.author import snippets
+from imagepatch.author.alignment import Aligner, Gap, size
+from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit, Where
+from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, defined_name
+
+# An edit costs its characters, plus these for what makes it less clear or less sure to stay right.
+BARE_WORD_COST = 90
+HOLE_COST = 40
+NEIGHBOUR_COST = 70
+INSIDE_COST = 25
+WIDER_SCOPE_COST = 150
+EDGE_COSTS: dict[Literal["start", "end"], int] = {"start": 10, "end": 70}
+BEFORE_COST = 20
+MOST_CONTEXT = 4000
+"""Characters of unchanged code, past which a diff is easier to read."""
+
+_NEIGHBOURS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 2), (4, 4), (8, 8)]
+_BARE_KINDS = ("Attribute", "Constant", "UnaryOp", "Tuple", "List", "Dict", "Marker", "Pass")
+
+
+class Candidate(NamedTuple):
+    cost: int
+    edit: StructuralEdit
+    path: list[Gap]
+    """It is meant to close the last of these."""
+
+
+def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
+    found = []
+    most = size(path[-1].old + path[-1].new) * 3 + MOST_CONTEXT
+    for depth in range(len(path), 0, -1):
+        gap = path[depth - 1]
+        if depth < len(path) and size(gap.old) > 5 * most:
+            break
+        wheres = list(places_to_look([each.old_parent for each in path[:depth]]))
+        for cost, edit in _edits(gap, aligner):
+            if isinstance(edit, AddImport):
+                found.append(Candidate(cost, edit, path[:depth]))
+            elif cost <= most:
+                found += (
+                    Candidate(cost + more, replace(edit, where=where), path[:depth]) for more, where in wheres
+                )
+    return sorted(found, key=lambda candidate: candidate.cost)
+
+
+def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
+    """Each `in` and `inside` that holds the last of these nodes, with its cost."""
+    names: list[str] = []
+    enclosing: list[Node] = []
+    in_function = False
+    for node in ancestors:
+        if name := defined_name(node) or (None if in_function else _assigned_name(node)):
+            names.append(name)
+            enclosing = []
+        if node.kind == "Clause":
+            in_function |= node.slots["head"][0].label in ("def", "async def")
+        if node.kind in (
+            "Clause",
+            "Call",
+            "Assign",
+            "AnnAssign",
+            "Keyword",
+            "Entry",
+            "ImportFrom",
+            "Decorator",
+        ):
+            enclosing.append(node)
+    scope = ".".join(names) or None
+    yield 0, Where(scope)
+    for node in reversed(enclosing[-4:]):
+        for inside in _enclosing_patterns(node):
+            yield INSIDE_COST + len(inside), Where(scope, inside)
+    if names:
+        # The edit may be the one that renames the scope.
+        yield WIDER_SCOPE_COST, Where(".".join(names[:-1]) or None)
+
+
+def _assigned_name(node: Node) -> str | None:
+    targets = node.slots.get("targets") or node.slots.get("target", ())
+    is_plain = node.kind in ("Assign", "AnnAssign") and targets[0].kind == "Name"
+    return str(targets[0].label) if is_plain else None
+
+
+def _enclosing_patterns(node: Node) -> list[str]:
+    """Patterns that fit the node both before and after a change within it."""
+    if node.kind == "Clause":
+        return snippets.outlines(node, "parts")
+    if node.kind == "Call":
+        return [snippets.pattern((node,), "value", {node.inner: "$$$_"})]
+    if node.kind in ("ImportFrom", "Decorator"):
+        return [snippets.pattern((node,), "body", snippets.anonymous_holes((node,), longer_than=0))]
+    spans = (
+        node.source.with_parentheses(value.start, value.end, node.start) for value in node.slots["value"]
+    )
+    return [snippets.pattern((node,), "value", {span: "$_"}) for span in spans]
+
+
+def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
+    if gap.slot in ("name", "rename"):
+        return
+    if not gap.old:
+        yield from _insertions(gap)
+    elif not gap.new:
+        yield from _deletions(gap)
+    these, those = gap.old_parent.slots[gap.slot], gap.new_parent.slots[gap.slot]
+    same_after = 0
+    for one, other in zip(these[gap.old_end :][:8], those[gap.new_end :], strict=False):
+        if aligner.shapes((one,)) != aligner.shapes((other,)):
+            break
+        same_after += 1
+    options = _NEIGHBOURS if gap.slot in LINE_SLOTS | COMMA_SLOTS else [(0, 0)]
+    for above, below in dict.fromkeys((min(a, gap.start), min(b, same_after)) for a, b in options):
+        old = these[gap.start - above : gap.old_end + below]
+        new = those[gap.start - above : gap.new_end + below]
+        if old and new and size(old) - size(gap.old) < 5 * MOST_CONTEXT:
+            for cost, edit in _replacements(old, new, gap.slot, aligner):
+                yield cost + NEIGHBOUR_COST * (above + below), edit
+
+
+def _cost(pattern: str, nodes: Nodes) -> int:
+    """A lone name or number says too little about which place is meant."""
+    kind = nodes[0].kind if len(nodes) == 1 else None
+    return len(pattern) + BARE_WORD_COST * (kind == "Name" or (kind in _BARE_KINDS and len(pattern) < 16))
+
+
+def _replacements(old: Nodes, new: Nodes, slot: str, aligner: Aligner) -> Iterator[tuple[int, Replace]]:
+    for old_holes, new_holes in (
+        (snippets.NO_HOLES, snippets.NO_HOLES),
+        snippets.shared_holes(old, new, aligner),
+    ):
+        pattern, code = snippets.pattern(old, slot, old_holes), snippets.new_code(new, slot, old, new_holes)
+        cost = _cost(pattern, old) + len(code) + HOLE_COST * len(old_holes)
+        yield cost + BARE_WORD_COST * (slot == "func"), Replace(pattern, code)
+
+
+def _deletions(gap: Gap) -> Iterator[tuple[int, Delete]]:
+    """Only a definition or a clause goes by its header. Other code is spelled out, so that a change shows."""
+    first = gap.old[0]
+    patterns = [snippets.pattern(gap.old, gap.slot)]
+    if len(gap.old) == 1 and (defined_name(first) or first.kind == "Clause"):
+        patterns += snippets.outlines(first, gap.slot)
+    for pattern in patterns:
+        yield _cost(pattern, gap.old), Delete(pattern)
+
+
+def _insertions(gap: Gap) -> Iterator[tuple[int, Insert | AddImport]]:
+    code = snippets.new_code(gap.new, gap.slot, ())
+    items = gap.old_parent.slots[gap.slot]
+    if gap.old_parent.kind == "Module" and all(node.kind in ("Import", "ImportFrom") for node in gap.new):
+        yield 0, AddImport(code)
+    if gap.start:
+        neighbour = items[gap.start - 1]
+        for anchor in snippets.outlines(neighbour, gap.slot):
+            yield len(code) + _cost(anchor, (neighbour,)), Insert(code, "after", anchor)
+    for neighbour in items[gap.start : gap.start + 1]:
+        for anchor in snippets.outlines(neighbour, gap.slot):
+            yield len(code) + _cost(anchor, (neighbour,)) + BEFORE_COST, Insert(code, "before", anchor)
+    for edge, cost in EDGE_COSTS.items():
+        if gap.start == len(items) if edge == "end" else gap.start <= 1:
+            yield len(code) + cost, Insert(code, edge)

@@ -1,0 +1,144 @@
+"""Structural edits that turn one Python file's tree into another's.
+
+The first difference is closed, then the next, until none is left. The engine itself judges each candidate.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from imagepatch.author.alignment import Aligner, Gap, closed
+from imagepatch.author.candidates import Candidate, candidates
+from imagepatch.rewrite.apply import apply_edit
+from imagepatch.rewrite.document import Document, deep_code, read
+from imagepatch.rewrite.edits import AddImport, Delete, EditError, StructuralEdit
+from imagepatch.rewrite.lines import differences
+from imagepatch.rewrite.nodes import defined_name, same
+from imagepatch.rewrite.patterns import read_pattern
+from imagepatch.rewrite.results import Outcome
+from imagepatch.rewrite.scopes import named, spans
+from imagepatch.rewrite.search import find
+from imagepatch.rewrite.source import RefusalError
+from imagepatch.rewrite.structural import check_edit, find_work, sought
+
+MOST_EDITS = 200
+_UNRECOGNISABLE_COST = 600
+"""How much longer an edit may be for the sake of being `present` on a second run."""
+
+
+class NotStructuralError(Exception):
+    """Why structural edits cannot make the change."""
+
+
+@dataclass
+class Derivation:
+    edits: list[StructuralEdit] = field(default_factory=list)
+    lines_used: set[int] = field(default_factory=set)
+    """The old file's lines that the edits' patterns spell out, counted from 1."""
+
+
+def derive_edits(before: bytes, after: bytes, path: str) -> Derivation:
+    try:
+        return _Deriver(read(before), read(after), path).run()
+    except SyntaxError as error:
+        raise NotStructuralError(f"it does not parse ({error.msg})") from error
+    except RefusalError as refusal:
+        raise NotStructuralError(refusal.finding.message) from refusal
+
+
+class _Deriver:
+    def __init__(self, before: Document, after: Document, path: str) -> None:
+        self.current, self.target, self.path = before, after, path
+        self.aligner = Aligner()
+        self.old_numbers = list(range(1, len(before.content.splitlines()) + 2))
+        """For each current line, its number in the old file; 0 for a new one."""
+
+    def run(self) -> Derivation:
+        derivation = Derivation()
+        while True:
+            with deep_code():
+                gaps = self.aligner.first_difference(self.current.tree, self.target.tree)
+                if not gaps:
+                    return derivation
+                options = candidates([*gaps[:-1], _one_definition(gaps[-1])], self.aligner)
+            if len(derivation.edits) == MOST_EDITS:
+                raise NotStructuralError(f"it would take more than {MOST_EDITS} edits")
+            edit, result = self._best(options, gaps)
+            derivation.edits.append(edit)
+            with deep_code():
+                derivation.lines_used |= {self.old_numbers[line - 1] for line in self._lines_used(edit)}
+            self._advance(result)
+
+    def _best(self, options: list[Candidate], gaps: list[Gap]) -> tuple[StructuralEdit, Document]:
+        second_best: tuple[int, StructuralEdit, Document] | None = None
+        tried = set()
+        for cost, edit, path in options:
+            if second_best and cost > second_best[0] + _UNRECOGNISABLE_COST:
+                break
+            if edit in tried:
+                continue
+            tried.add(edit)
+            done = self._places_done(edit)
+            is_sound = done == 1 or (done == 0 and isinstance(edit, Delete))
+            if done is not None and (is_sound or not second_best) and (result := self._result(edit, path)):
+                if is_sound:
+                    return edit, result
+                second_best = cost, edit, result
+        if second_best:
+            return second_best[1:]
+        line = self.target.source.line_number((gaps[-1].new or (gaps[-1].new_parent,))[0].start)
+        raise NotStructuralError(f"no pattern singles out the change at line {line} of the edited file")
+
+    def _places_done(self, edit: StructuralEdit) -> int | None:
+        """What a second run finds done. None unless the edit has one place now, and none in the end."""
+        try:
+            check_edit(edit)
+            with deep_code():
+                if len(find_work(edit, self.current).todo) != 1:
+                    return None
+                at_last = find_work(edit, self.target)
+        except (EditError, RefusalError):
+            return None
+        return None if at_last.todo else len(at_last.done)
+
+    def _result(self, edit: StructuralEdit, path: list[Gap]) -> Document | None:
+        result = apply_edit(edit, self.current.content, self.path)
+        if result.outcome is not Outcome.APPLIED:
+            return None
+        document = read(result.source)
+        with deep_code():
+            return document if same([document.tree], [closed(path)]) else None
+
+    def _lines_used(self, edit: StructuralEdit) -> set[int]:
+        if isinstance(edit, AddImport):
+            return set()
+        tree = self.current.tree
+        scopes = named(tree, edit.where.scope)
+        nodes = [scope for scope in scopes if scope is not tree]
+        regions = spans([(scope,) for scope in scopes])
+        for pattern in (edit.where.inside and read_pattern("inside", edit.where.inside), sought(edit)):
+            if pattern:
+                places = find(pattern, tree, regions)
+                nodes += [node for place in places for node in (*place.match.nodes, *place.match.literals)]
+                regions = [place.span for place in places]
+        return {self.current.source.line_number(node.start) for node in nodes}
+
+    def _advance(self, result: Document) -> None:
+        for change in reversed(differences(self.current.content.splitlines(), result.content.splitlines())):
+            # A changed line goes on standing for the one that it was.
+            count = change.new_end - change.new_start
+            numbers = self.old_numbers[change.old_start : change.old_end] + [0] * count
+            self.old_numbers[change.old_start : change.old_end] = numbers[:count]
+        self.current = result
+
+
+def _one_definition(gap: Gap) -> Gap:
+    """Definitions go one by one, each by its header, rather than spelled out in one long pattern."""
+    if len(gap.old) + len(gap.new) == 1 or gap.old_parent.kind not in ("Module", "Clause"):
+        return gap
+    names = [defined_name(node) for node in gap.old]
+    if not any(names) or (names[0] and names[0] in map(defined_name, gap.new)):
+        return gap
+    # An emptied block would gain a `pass`, so what is new comes first.
+    if gap.new:
+        return replace(gap, old_end=gap.start)
+    count = 1 if names[0] else next(index for index, name in enumerate(names) if name)
+    return replace(gap, old_end=gap.start + count)

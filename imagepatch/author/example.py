@@ -1,0 +1,109 @@
+"""A recipe's example: the file cut down to what its edits need, before and after."""
+
+from collections.abc import Sequence
+
+from imagepatch.author.derive import Derivation
+from imagepatch.rewrite.apply import apply_edit
+from imagepatch.rewrite.document import Document, read
+from imagepatch.rewrite.edits import ReplaceText, SourceEdit
+from imagepatch.rewrite.faults import unbound_names
+from imagepatch.rewrite.nodes import Node, Nodes
+from imagepatch.rewrite.results import Outcome
+from imagepatch.rewrite.review import review
+from imagepatch.rewrite.source import RefusalError
+
+MOST_BYTES = 100_000
+_SHORT_LIST = 6
+
+
+def python_example(before: bytes, derivation: Derivation, path: str) -> tuple[str, str] | None:
+    document = read(before)
+    for text in (_cut_down(document, derivation.lines_used), document.source.text.replace("\r\n", "\n")):
+        try:
+            example = _edited(_with_stand_ins(text, derivation.edits, path), derivation.edits, path)
+        except (SyntaxError, RefusalError):
+            continue
+        if example and not review(example[0].encode(), example[1].encode(), path).findings:
+            return example
+    return None
+
+
+def text_example(before: bytes, edits: Sequence[ReplaceText], path: str) -> tuple[str, str] | None:
+    passages = "".join(edit.old.removesuffix("\n") + "\n" for edit in edits)
+    return _edited(passages, edits, path) or _edited(before.decode(errors="replace"), edits, path)
+
+
+def _edited(text: str, edits: Sequence[SourceEdit], path: str) -> tuple[str, str] | None:
+    content = text.encode()
+    if len(content) > MOST_BYTES:
+        return None
+    for edit in edits:
+        result = apply_edit(edit, content, path)
+        if result.outcome is not Outcome.APPLIED:
+            return None
+        content = result.source
+    if any(apply_edit(edit, content, path).outcome is Outcome.APPLIED for edit in edits):
+        return None
+    return text, content.decode(errors="replace")
+
+
+def _with_stand_ins(text: str, edits: Sequence[SourceEdit], path: str) -> str:
+    """New code may use names whose definitions were cut, and an undefined name would get it rejected."""
+
+    def undefined(code: str) -> set[str]:
+        parsed = read(code.encode()).parsed
+        return set(unbound_names(parsed.tree, path, parsed.type_names).undefined)
+
+    example = _edited(text, edits, path)
+    missing = sorted(undefined(example[1]) - undefined(text)) if example else []
+    if not missing:
+        return text
+    # Below the imports and above all else, where it parts no statements that an edit finds together.
+    tree = read(text.encode()).tree
+    first = next((node for node in tree.slots["body"] if not _is_preamble(node)), None)
+    at = tree.source.line_start(first.start) if first else len(text)
+    return f"{text[:at]}{' = '.join(missing)} = ...  # defined elsewhere\n{text[at:]}"
+
+
+def _is_preamble(node: Node) -> bool:
+    return node.kind in ("Import", "ImportFrom") or (
+        node.kind == "Expr" and node.slots["value"][0].kind == "Constant"
+    )
+
+
+def _cut_down(document: Document, wanted: set[int]) -> str:
+    """Without comments, blank lines, and the statements and list items that hold no wanted line."""
+    source = document.source
+    lines = dict(enumerate(source.text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1))
+
+    def numbers(node: Node) -> range:
+        return range(source.line_number(node.start), source.line_number(node.end) + 1)
+
+    def can_go(node: Node, slot: str, siblings: Nodes) -> bool:
+        if slot != "body" and (
+            slot not in ("entries", "elements", "names", "arguments") or len(siblings) <= _SHORT_LIST
+        ):
+            return False
+        on_own_lines = source.starts_line(node.start) and source.ends_line(source.past(node.end, ","))
+        return on_own_lines and wanted.isdisjoint(numbers(node))
+
+    for start in [0, *source.line_starts_within(0, len(source.text))]:
+        if not source.skeleton[start : source.line_end(start)].strip():
+            lines.pop(source.line_number(start), None)
+    pending = [document.tree]
+    while pending:
+        parent = pending.pop()
+        for slot, items in parent.slots.items():
+            gone = [item for item in items if can_go(item, slot, items)]
+            if len(gone) == len(items) and (slot != "body" or _holds_cases(parent)):
+                gone = gone[1:]
+            for number in (number for item in gone for number in numbers(item)):
+                lines.pop(number, None)
+            if gone and len(gone) == len(items) and parent.kind != "Module":
+                lines[numbers(gone[0])[0]] = source.indent_at(gone[0].start) + "..."
+            pending += (item for item in items if item not in gone)
+    return "".join(f"{lines[number]}\n" for number in sorted(lines))
+
+
+def _holds_cases(node: Node) -> bool:
+    return node.kind == "Clause" and node.slots["head"][0].label == "match"

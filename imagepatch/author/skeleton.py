@@ -1,0 +1,161 @@
+"""From a traceback to the start of a recipe: the library frames, and an edit to fill in."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from imagepatch.author import snippets
+from imagepatch.author.candidates import places_to_look
+from imagepatch.author.draft import Draft, Heading, keys_of
+from imagepatch.author.logs import Frame, Traceback
+from imagepatch.errors import CheckError
+from imagepatch.pyenv.environment import Environment, Found
+from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, find_named
+from imagepatch.rewrite.assertions import check_assertion
+from imagepatch.rewrite.document import deep_code, read
+from imagepatch.rewrite.edits import Assertion, EditError, Replace
+from imagepatch.rewrite.nodes import LINE_SLOTS, Node, defined_name, header
+from imagepatch.rewrite.source import RefusalError
+
+MOST_TRACEBACKS = 8
+# An error that surfaces in these is nearly always their caller's.
+_FOUNDATIONS = ("torch/", "numpy/", "triton/", "PIL/")
+
+
+@dataclass(frozen=True)
+class LibraryFrame:
+    file: str
+    place: Found
+    frame: Frame
+    ancestors: list[Node]
+    """From the module down to the frame's statement or header. Empty where this file lacks that code."""
+
+    def __str__(self) -> str:
+        names = ".".join(filter(None, map(defined_name, self.ancestors))) or self.frame.function
+        lines = [f"  {self.file}:{self.frame.line}" + (f" in {names}" if names else "")]
+        if not self.ancestors:
+            lines[0] += "  (the image has other code there)"
+        return "\n".join(lines + [f"      {self.frame.code}"] * bool(self.frame.code))
+
+
+def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environment) -> Draft:
+    listed = []
+    for traceback in tracebacks:
+        distinct = {(frame.path, frame.line): frame for frame in traceback.frames}.values()
+        if frames := [found for frame in distinct if (found := _library_frame(frame, environment))]:
+            listed.append((traceback, frames))
+        if len(listed) == MOST_TRACEBACKS:
+            break
+    usable = [[frame for frame in frames if frame.ancestors] for _, frames in listed]
+    if not any(usable):
+        last = tracebacks[0].frames[-1]
+        problem = "matches the code in" if listed else "is in a library of"
+        hint = "Check that the log comes from this image. Where it has several interpreters, pass --python."
+        raise CheckError(
+            f"no frame {problem} this image; the traceback ends at {last.path}:{last.line}", hint
+        )
+    frames = next(filter(None, usable))
+    suspect = next((each for each in reversed(frames) if not each.file.startswith(_FOUNDATIONS)), frames[-1])
+
+    draft = Draft(heading, suspect.file)
+    draft.require(suspect.place.distribution)
+    draft.edits.append(keys_of(suspect.file, _edit_to_fill_in(suspect, environment)))
+    for traceback, frames in listed:
+        draft.notes += [traceback.exception[:300] or "A traceback", "Library frames, innermost last:"]
+        draft.notes += [*map(str, frames), ""]
+    draft.notes.append(
+        "To do: put the fix in `with`; until then the recipe is refused. The fault may lie in another frame.\n"
+        f"Or edit the output of `imagepatch cat`, and run `imagepatch new --file {suspect.file} --edited PATH`."
+    )
+    return draft
+
+
+def _library_frame(frame: Frame, environment: Environment) -> LibraryFrame | None:
+    found = {}
+    for file in _possible_names(frame.path, environment):
+        place = environment.locate(file)
+        if isinstance(place, Found) and not _is_standard_library(place):
+            ancestors = _ancestors(environment.files.read(place.path), frame)
+            found.setdefault(place.path, LibraryFrame(file, place, frame, ancestors))
+    fitting = [each for each in found.values() if each.ancestors] or list(found.values())
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _is_standard_library(place: Found) -> bool:
+    return "/lib/python" in place.path and not any(f"/{site}/" in place.path for site in SITE_FOLDER_NAMES)
+
+
+def _possible_names(path: str, environment: Environment) -> Iterator[str]:
+    """The files that a logged path may mean. It may be cut short, or come from another installation."""
+    parts = path.split("/")
+    cut = max((index + 1 for index, part in enumerate(parts) if _ends_prefix(part)), default=0)
+    tails = ["/".join(parts[index:]) for index in range(cut, len(parts)) if parts[index]]
+    if isinstance(place := environment.locate(path), Found):
+        names = environment.import_names(place.path) if place.module else []
+        yield names[0] if names else path
+        return
+    # Without its folders, a full path's last part would match any module of that name.
+    for tail in tails if cut else tails[:-1]:
+        if isinstance(environment.locate(tail), Found):
+            yield tail
+            return
+    if tails and (cut or not path.startswith("/")):
+        for match in find_named(environment.files, posixpath.basename(path)):
+            if match.endswith(f"/{tails[0]}"):
+                yield from environment.import_names(match)[:1]
+
+
+def _ends_prefix(part: str) -> bool:
+    return part in SITE_FOLDER_NAMES or "..." in part or "…" in part or part.startswith(("<", "~", "$"))
+
+
+def _ancestors(content: bytes, frame: Frame) -> list[Node]:
+    try:
+        tree = read(content).tree
+    except (SyntaxError, RefusalError):
+        return []
+    lines = [line.strip() for line in content.decode(errors="replace").split("\n")]
+    # The log may come from a release where the code lay some lines away.
+    numbers = [number for number, line in enumerate(lines, 1) if line == frame.code] if frame.code else []
+    is_decorated = frame.code[:1].isdigit() or frame.code.startswith(("❱", "-"))
+    if (
+        not numbers
+        and frame.line <= len(lines)
+        and (is_decorated or frame.code.rstrip(".…") in lines[frame.line - 1])
+    ):
+        numbers = [frame.line]
+    for number in sorted(numbers, key=lambda number: abs(number - frame.line)):
+        ancestors = _down_to(tree, number)
+        function = (frame.function or "<").rpartition(".")[2]
+        if ancestors and (function.startswith("<") or function in map(defined_name, ancestors)):
+            return ancestors
+    return []
+
+
+def _down_to(tree: Node, number: int) -> list[Node]:
+    source, ancestors = tree.source, [tree]
+    while True:
+        children = (
+            child for slot, nodes in ancestors[-1].slots.items() if slot in LINE_SLOTS for child in nodes
+        )
+        child = next(
+            (c for c in children if source.line_number(c.start) <= number <= source.line_number(c.end)), None
+        )
+        if child is None:
+            return ancestors if len(ancestors) > 1 and ancestors[-1].kind != "Compound" else []
+        ancestors.append(child)
+
+
+def _edit_to_fill_in(suspect: LibraryFrame, environment: Environment) -> Replace:
+    *around, node = suspect.ancestors
+    content = environment.files.read(suspect.place.path)
+    with deep_code():
+        code = snippets.pattern((header(node) if node.kind == "Clause" else node,), "body")
+        wheres = [where for _, where in places_to_look(around)]
+    for where in wheres:
+        try:
+            if check_assertion(Assertion(code, where=where, count=1), content, suspect.place.path) is None:
+                return Replace(code, code, where)
+        except EditError:
+            continue
+    return Replace(code, code, wheres[0])

@@ -1,0 +1,148 @@
+"""What the files should come to, from an edited copy or a diff."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from imagepatch.errors import CheckError, UsageError
+from imagepatch.plan.result import describe
+from imagepatch.plan.steps import edit_report, why_not_found
+from imagepatch.pyenv.distributions import Distribution
+from imagepatch.pyenv.environment import Environment, Found, Missing
+from imagepatch.pyenv.lookup import is_folder
+from imagepatch.rewrite.diffs import FileDiff, parse_diff
+from imagepatch.rewrite.hunks import apply_hunks
+
+MOST_STRIP = 12
+_LEAVE_OUT = "If the fix works without that file, choose the others with --only GLOB."
+
+
+@dataclass(frozen=True)
+class FileWish:
+    """A content of None is no file."""
+
+    file: str
+    path: str
+    before: bytes | None
+    after: bytes | None
+    distribution: Distribution | None = None
+    needs_diff: bool = False
+    """It is deleted, moved or made executable, which only the user's own diff can say."""
+
+
+@dataclass
+class Wishes:
+    files: list[FileWish] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    diff: bytes = b""
+    strip: int = 1
+
+    @property
+    def only_by_diff(self) -> list[str]:
+        """The `only` globs for the files that need the user's diff."""
+        return [glob.escape(wish.file) for wish in self.files if wish.needs_diff]
+
+
+def from_edited(environment: Environment, file: str, content: bytes) -> Wishes:
+    wish = _wish(environment, file, content, may_be_new=True)
+    if wish.before is None:
+        return Wishes([wish], [f"The image has no {file}, so this recipe creates it. Check that name."])
+    return Wishes([wish])
+
+
+def from_diff(
+    environment: Environment,
+    content: bytes,
+    source: str,
+    strip: int | None,
+    only: Sequence[str],
+    file: str | None,
+) -> Wishes:
+    """`file` names the one file that the diff is for, whatever the diff calls it."""
+    if file:
+        diff, *others = parse_diff(content, 0)
+        if others or not diff.hunks or not diff.new_path:
+            raise UsageError("with --file, the diff must change the lines of one file", "Leave out --file.")
+        return Wishes([_patched(environment, diff, file, file, source)])
+    if strip is None:
+        strips = (1, 0, *range(2, MOST_STRIP))
+        strip = max(
+            strips, key=lambda each: sum(_weight(environment, diff) for diff in parse_diff(content, each))
+        )
+    wishes = Wishes(diff=content, strip=strip)
+    diffs = parse_diff(content, strip)
+    for pattern in only:
+        if not any(diff.is_selected_by(pattern) for diff in diffs):
+            hint = f"Globs see paths such as {', '.join(diff.path for diff in diffs[:5])}."
+            raise UsageError(f"--only {pattern} selects no file of {source}", hint)
+    left_out = []
+    for diff in diffs:
+        if only and not any(diff.is_selected_by(pattern) for pattern in only):
+            continue
+        if only or diff.is_compiled or _weight(environment, diff):
+            wishes.files += _wishes_of(environment, diff, source)
+        else:
+            left_out.append(diff.path)
+    if not wishes.files:
+        hint = "Check the image. Set --strip, or for a diff of one file name that with --file."
+        raise CheckError(f"the image has none of the files of {source}: {', '.join(left_out[:5])}", hint)
+    wishes.notes += (f"Left out, as it is in no package of the image: {path}" for path in left_out)
+    return wishes
+
+
+def _weight(environment: Environment, diff: FileDiff) -> int:
+    """2 where the image has the diff's file, 1 where it has only its package, else 0."""
+    name = diff.old_path or diff.path
+    if "/" not in name and diff.obstacle:
+        return 0
+    place = environment.locate(name)
+    if not isinstance(place, Missing):
+        return 2
+    top, _, rest = name.partition("/")
+    if top and rest and place.new_path:
+        return int(is_folder(environment.files, place.new_path.removesuffix(rest)))
+    return 0
+
+
+def _wishes_of(environment: Environment, diff: FileDiff, source: str) -> list[FileWish]:
+    if diff.refusal:
+        raise UsageError(f"{source}: {diff.refusal}", _LEAVE_OUT)
+    old, new = diff.old_path or diff.path, diff.path
+    wish = _patched(environment, diff, old, new, source)
+    if old == new or diff.is_copy:
+        return [wish]
+    return [_wish(environment, old, None, needs_diff=True), wish]
+
+
+def _patched(environment: Environment, diff: FileDiff, old: str, new: str, source: str) -> FileWish:
+    start = _wish(environment, old, None, may_be_new=diff.old_path is None)
+    result = apply_hunks(diff, start.before or b"", start.path)
+    if not result.outcome.ok:
+        report = edit_report(start.path, result.outcome, result.finding)
+        report.source = f"{source}:{diff.line}"
+        raise CheckError(describe(report), f"Make the change in a copy from `imagepatch cat`. {_LEAVE_OUT}")
+    changes_mode = diff.new_mode is not None and diff.new_mode != (diff.old_mode or 0o644)
+    needs_diff = old != new or diff.new_path is None or changes_mode
+    return _wish(
+        environment, new, result.source if diff.new_path else None, may_be_new=True, needs_diff=needs_diff
+    )
+
+
+def _wish(
+    environment: Environment,
+    file: str,
+    after: bytes | None,
+    *,
+    may_be_new: bool = False,
+    needs_diff: bool = False,
+) -> FileWish:
+    place = environment.locate(file)
+    if isinstance(place, Found):
+        before = environment.files.read(place.path)
+        return FileWish(file, place.path, before, after, place.distribution, needs_diff)
+    if may_be_new and isinstance(place, Missing) and place.new_path:
+        package = environment.locate(f"{file.partition('/')[0]}/__init__.py")
+        distribution = package.distribution if isinstance(package, Found) else None
+        return FileWish(file, place.new_path, None, after, distribution, needs_diff)
+    hint = "Check the path and the image. Where the image has several interpreters, name one with --python."
+    raise CheckError(why_not_found(file, place).message, hint)
