@@ -112,22 +112,52 @@ class Engine:
     def reads_zstd(self) -> bool:
         return self.is_podman or docker.utils.version_gte(self.api.api_version, "1.42")
 
-    def inspect(self, name: str, seconds: float = ANSWER_SECONDS) -> dict[str, Any] | None:
+    @property
+    def version(self) -> str:
+        return str(self._version.get("Version"))
+
+    def inspect(self, name: str) -> dict[str, Any] | None:
         """An image by name, digest or ID; None when the engine does not hold it."""
         with engine_errors(f"looking for {name}"):
-            self.api.timeout = seconds  # type: ignore[assignment]
             try:
                 return self.api.inspect_image(name)
             except docker.errors.NotFound:
                 return None
-            finally:
-                self.api.timeout = ANSWER_SECONDS
 
-    def container_files(self, container_id: str) -> Files:
-        """What a container sees, its mounts included."""
+    def digest_of(self, image_id: str, manifest_digest: str) -> str | None:
+        """The digest that the engine keeps an image under. The classic store keeps no manifest."""
+        if self.has_containerd_store:
+            return image_id
+        details = self.inspect(image_id) if self.is_podman else None
+        kept = (details or {}).get("RepoDigests") or ()
+        return manifest_digest if any(name.endswith(manifest_digest) for name in kept) else None
+
+    @contextmanager
+    def request(
+        self, method: str, path: str, seconds: float = ANSWER_SECONDS, **options: Any
+    ) -> Iterator[requests.Response]:
+        """A streamed answer that can be left unread, which docker-py's generators do not allow."""
+        url = f"{self.api.base_url}/v{self.api.api_version}{path}"
+        headers = {"Accept-Encoding": "identity", "Content-Type": "application/x-tar"}
+        with self.api.request(
+            method, url, headers=headers, stream=True, timeout=seconds, **options
+        ) as answer:
+            try:
+                answer.raise_for_status()
+            except requests.HTTPError as error:
+                docker.errors.create_api_error_from_http_exception(error)
+            yield answer
+
+    def container_files(self, container_id: str, image_files: Files | None = None) -> Files:
+        """What a container sees, its mounts included. Its image's files make listing a folder cheap."""
         from imagepatch.image.engine.container import ContainerFiles
 
-        return ContainerFiles(self, container_id)
+        return ContainerFiles(self, container_id, image_files)
+
+
+def layers_of(details: dict[str, Any]) -> list[str]:
+    """The diff IDs in what `inspect` returns."""
+    return list((details.get("RootFS") or {}).get("Layers") or ())
 
 
 def _without_user(address: str) -> str:
