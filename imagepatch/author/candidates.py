@@ -14,7 +14,6 @@ BARE_WORD_COST = 90
 HOLE_COST = 40
 NEIGHBOUR_COST = 70
 INSIDE_COST = 25
-WIDER_SCOPE_COST = 150
 EDGE_COSTS: dict[Literal["start", "end"], int] = {"start": 10, "end": 70}
 BEFORE_COST = 20
 MOST_CONTEXT = 4000
@@ -38,7 +37,11 @@ def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
         gap = path[depth - 1]
         if depth < len(path) and size(gap.old) > 5 * most:
             break
-        wheres = list(places_to_look([each.old_parent for each in path[:depth]]))
+        ancestors = [each.old_parent for each in path[:depth]]
+        # A definition that is renamed cannot be its own scope.
+        if gap.slot == "head" and defined_name(ancestors[-2]) != defined_name(path[depth - 2].new_parent):
+            ancestors = ancestors[:-2]
+        wheres = list(places_to_look(ancestors))
         for cost, edit in _edits(gap, aligner):
             if isinstance(edit, AddImport):
                 found.append(Candidate(cost, edit, path[:depth]))
@@ -76,9 +79,6 @@ def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
     for node in reversed(enclosing[-4:]):
         for inside in _enclosing_patterns(node):
             yield INSIDE_COST + len(inside), Where(scope, inside)
-    if names:
-        # The edit may be the one that renames the scope.
-        yield WIDER_SCOPE_COST, Where(".".join(names[:-1]) or None)
 
 
 def _assigned_name(node: Node) -> str | None:

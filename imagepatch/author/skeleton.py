@@ -64,8 +64,8 @@ def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environ
         draft.notes += [traceback.exception[:300] or "A traceback", "Library frames, innermost last:"]
         draft.notes += [*map(str, frames), ""]
     draft.notes.append(
-        "To do: put the fix in `with`; until then the recipe is refused. The fault may lie in another frame.\n"
-        f"Or edit the output of `imagepatch cat`, and run `imagepatch new --file {suspect.file} --edited PATH`."
+        "To do: put the fix in `with`; until then the recipe is refused. The fault may lie further up.\n"
+        "Or change the file that `imagepatch cat` prints, and give it to `imagepatch new --edited`."
     )
     return draft
 
@@ -91,8 +91,7 @@ def _possible_names(path: str, environment: Environment) -> Iterator[str]:
     cut = max((index + 1 for index, part in enumerate(parts) if _ends_prefix(part)), default=0)
     tails = ["/".join(parts[index:]) for index in range(cut, len(parts)) if parts[index]]
     if isinstance(place := environment.locate(path), Found):
-        names = environment.import_names(place.path) if place.module else []
-        yield names[0] if names else path
+        yield _import_name(place) or path
         return
     # Without its folders, a full path's last part would match any module of that name.
     for tail in tails if cut else tails[:-1]:
@@ -101,8 +100,14 @@ def _possible_names(path: str, environment: Environment) -> Iterator[str]:
             return
     if tails and (cut or not path.startswith("/")):
         for match in find_named(environment.files, posixpath.basename(path)):
-            if match.endswith(f"/{tails[0]}"):
-                yield from environment.import_names(match)[:1]
+            place = environment.locate(match)
+            if match.endswith(f"/{tails[0]}") and isinstance(place, Found) and (name := _import_name(place)):
+                yield name
+
+
+def _import_name(place: Found) -> str | None:
+    ending = "/__init__.py" if place.path.endswith("/__init__.py") else ".py"
+    return place.module and place.module.replace(".", "/") + ending
 
 
 def _ends_prefix(part: str) -> bool:

@@ -44,10 +44,8 @@ class Wishes:
 
 
 def from_edited(environment: Environment, file: str, content: bytes) -> Wishes:
-    wish = _wish(environment, file, content, may_be_new=True)
-    if wish.before is None:
-        return Wishes([wish], [f"The image has no {file}, so this recipe creates it. Check that name."])
-    return Wishes([wish])
+    """The file must exist: a misspelt name would otherwise give a recipe that fixes nothing."""
+    return Wishes([_wish(environment, file, content)])
 
 
 def from_diff(

@@ -40,7 +40,7 @@ def unified_diff(before: bytes | None, after: bytes | None, path: str) -> str:
 
 
 def diff_bytes(before: bytes | None, after: bytes | None, path: str, strip: int = 1) -> bytes:
-    """The same diff with the files' own bytes, to apply. Only with a `strip` of 0 can a path stay absolute."""
+    """The same diff with the files' own bytes, to apply. With a `strip` of 0 a path may be absolute."""
     if before == after:
         return b""
     old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}" if strip else path) for side in "ab")

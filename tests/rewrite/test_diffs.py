@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from imagepatch.rewrite.diffs import diff_bytes, parse_diff, unified_diff
 from imagepatch.rewrite.edits import EditError
 from imagepatch.rewrite.hunks import apply_hunks
+from imagepatch.rewrite.lines import split_lines
 from tests.support.programs import need
 
 SIMPLE = b"--- a/x.py\n+++ b/x.py\n@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n"
@@ -248,3 +250,22 @@ def test_the_text_of_a_report():
         "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-\\xff\n+b\n\\ No newline at end of file\n"
     )
     assert unified_diff(None, b"\0", "/x").endswith("Binary files /dev/null and b/x differ\n")
+
+
+def test_files_that_have_drifted_get_what_git_apply_gives(repository):
+    before, after = histories(4, 2, 10**6, files=80)
+    rng, outcomes = random.Random(4), Counter()
+    for name in sorted(name for name in before.keys() & after.keys() if before[name] != after[name]):
+        lines = split_lines(before[name])
+        if len(lines) < 10 or b"\r\n" in before[name]:
+            continue
+        # Not at the top, to which git alone ties a hunk that begins at line 1.
+        lines.insert(rng.randrange(1, len(lines)), b"upstream\n")
+        drifted, diff = b"".join(lines), diff_bytes(before[name], after[name], "f")
+        (repository.root / "f").write_bytes(drifted)
+        with suppress(subprocess.CalledProcessError):
+            repository.git("apply", stdin=diff)
+        result = apply_hunks(parse_diff(diff, 1)[0], drifted, "f")
+        assert result.source == (repository.root / "f").read_bytes()
+        outcomes[result.outcome] += 1
+    assert outcomes["applied"] > 5 < outcomes["drifted"]
