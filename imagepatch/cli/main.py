@@ -11,6 +11,7 @@ from imagepatch import __version__
 COMMANDS = (
     "build",
     "plan",
+    "verify",
     "test",
     "new",
     "cat",

@@ -16,7 +16,7 @@ _QUIET_SECONDS = 0.3
 
 
 class Output:
-    """Written from any thread. Everything that it gives out for display is masked."""
+    """Written from any thread."""
 
     def __init__(self, file: IO[bytes], variables: Variables) -> None:
         self._file = file
@@ -38,8 +38,9 @@ class Output:
             offset += len(lines)
             yield lines.decode("utf-8", "replace")
 
-    def says(self, text: str, since: int = 0) -> bool:
-        return says("".join(self._lines(since)), text)
+    def unmasked(self, since: int = 0) -> str:
+        """To search, never to show."""
+        return "".join(self._lines(since))
 
     def settle(self) -> None:
         """Wait briefly for a pause: a server often logs a traceback after it has replied."""
@@ -54,7 +55,7 @@ class Output:
 
     def tail(self, line_count: int = TAIL_LINES, since: int = 0) -> str:
         start = max(since, self.size - _TAIL_BYTES)
-        text = self._variables.mask_unfinished("".join(self._lines(start)))
+        text = self._variables.mask_unfinished(self.unmasked(start))
         lines = text.replace("\r", "\n").split("\n")
         # A line that was cut may start with the end of a secret.
         whole = [line.rstrip() for line in lines[start > since :] if line.strip()]

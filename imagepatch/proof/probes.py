@@ -8,7 +8,7 @@ from imagepatch.proof.bench import Bench
 from imagepatch.proof.calls import call_of
 from imagepatch.proof.containers import NoAnswer
 from imagepatch.proof.ledger import Baseline, Entry
-from imagepatch.proof.output import Output, new_output, quoted
+from imagepatch.proof.output import Output, new_output, quoted, says
 from imagepatch.proof.settings import Runtime, read_named_file, read_runtime
 from imagepatch.proof.subjects import Subject
 from imagepatch.recipe.proofs import Probe
@@ -52,12 +52,12 @@ class ProbeProof:
         return failure is None
 
     def on_base(self, base: str, baseline: Baseline) -> None:
-        with self._run(base, baseline.entry, f"Probe on the base: {self.entry.check.name}") as (
-            failure,
-            output,
-        ):
-            text = self.settings.base_fails or ""
-            baseline.judge(failure, output.says(text))
+        title = f"Probe on the base: {self.entry.check.name}"
+        # A traceback quotes the probe's own line, with its message, whatever went wrong on that line.
+        quotes = {f"    {line.strip()}" for line in self.settings.source.splitlines()}
+        with self._run(base, baseline.entry, title) as (failure, output):
+            said = "\n".join(line for line in output.unmasked().splitlines() if line not in quotes)
+            baseline.judge(failure, says(said, self.settings.base_fails or ""))
 
     @contextmanager
     def _run(self, image: str, entry: Entry, title: str) -> Iterator[tuple[str | None, Output]]:

@@ -171,18 +171,16 @@ class ServerRun:
         if never_ready := target.why_never_ready("Waiting for the base's server"):
             for step, exchange in pending:
                 if step.baseline:
-                    step.baseline.judge(never_ready, target.log.says(exchange.base_fails or ""))
+                    step.baseline.judge(never_ready, says(target.log.unmasked(), exchange.base_fails or ""))
             return []
         for index, (step, exchange) in enumerate(pending):
             since = target.log.size
             failure = target.send(exchange, f"Request to the base: {step.request.title}")
             dead = target.why_unready(AFTERMATH_SECONDS if step.baseline and not failure else 0)
             if step.baseline:
-                text = exchange.base_fails or ""
-                in_reply = failure is not None and any(says(said, text) for said in failure.said)
-                step.baseline.judge(
-                    failure.detail if failure else dead, in_reply or target.log.says(text, since)
-                )
+                said = [*(failure.said if failure else ()), target.log.unmasked(since)]
+                says_it = any(says(text, exchange.base_fails or "") for text in said)
+                step.baseline.judge(failure.detail if failure else dead, says_it)
             if dead:
                 return pending[index + 1 :]
         return []

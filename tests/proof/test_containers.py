@@ -123,7 +123,7 @@ def test_each_way_for_a_probe_to_fail_and_the_smoke_run_is_spared(shop, tmp_path
         {"name": "exits", "code": "import os; print('user', os.getuid()); raise SystemExit(5)"},
         {"name": "hangs", "code": "import time; time.sleep(600)", "timeout": "500ms"},
         {"name": "harmless", "code": "pass", "base_fails": BUG},
-        {**PROBE, "base_fails": "out of memory"},
+        {**PROBE, "code": PROBE["code"] + ", 'a wrong total'", "base_fails": "a wrong total"},
     ]
     report = shop.build(tmp_path, probes=probes, smoke=smoke(TOTAL), exits=1)
     assert check_named(report, "exits")["detail"] == "exit code 5\noutput:\n  user 1000"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -62,7 +63,7 @@ class Start:
                 self.flags += [word, next(pending, "default")]
             elif not word.startswith("-"):
                 script = Path(self.folder, word).resolve()
-                self.first_path = str(script if script.is_dir() else script.parent)
+                self.first_path = str(script.parent if script.is_file() else script)
                 return
             elif not word.startswith("--"):
                 letters, option, value = [*re.split(f"([{FLAGS_WITH_VALUE}])", word, maxsplit=1), "", ""][:3]
@@ -111,14 +112,17 @@ def run_probe(python: str, words: list[str], source: str) -> int:
 
 def relay(python: str, words: list[str], port: int | None, bootstrap: str, call: Any) -> dict[str, Any]:
     """Make a call in a Python started like the process that serves `port`, or else like `words`."""
-    import json
-
-    found = _serving_process(port) if port else None
-    start = found or _as_configured(words)
-    call["arguments"]["first_path"] = start.first_path
-    python = (start.python if port else None) or python
-    done = start.run(python, bootstrap, [], input=json.dumps(call).encode() + b"\n", stdout=subprocess.PIPE)
-    return {"found": found is not None, **json.loads(done.stdout.rpartition(b"\n")[2])["answer"]}
+    found = _serving_process(port) if port else []
+    problems: list[str] = []
+    for start in found or [_as_configured(words)]:
+        call["arguments"]["first_path"] = start.first_path
+        program = (start.python if port else None) or python
+        done = start.run(
+            program, bootstrap, [], input=json.dumps(call).encode() + b"\n", stdout=subprocess.PIPE
+        )
+        answer = json.loads(done.stdout.rpartition(b"\n")[2])["answer"]
+        problems += [problem for problem in answer["problems"] if problem not in problems]
+    return {"found": bool(found), "python": answer["python"], "problems": problems}
 
 
 def _read_proc(path: str) -> str:
@@ -149,12 +153,8 @@ def _become(user: int) -> None:
     """A server may drop its privileges, and a container's root cannot look into other users' processes."""
     for pid in _processes():
         if os.getuid() == 0 != user == _status(pid, "Uid"):
-            os.setgroups(
-                [
-                    int(group)
-                    for group in _read_proc(f"{pid}/status").split("Groups:")[1].split("\n")[0].split()
-                ]
-            )
+            groups = _read_proc(f"{pid}/status").partition("Groups:")[2].partition("\n")[0]
+            os.setgroups([int(group) for group in groups.split()])
             os.setgid(_status(pid, "Gid"))
             os.setuid(user)
 
@@ -180,7 +180,7 @@ def port_is_foreign(port: int) -> bool:
     return bool(sockets) and saw_all and not holders
 
 
-def _serving_process(port: int) -> Start | None:
+def _serving_process(port: int) -> list[Start]:
     sockets = _listeners(port)
     for user in sockets.values():
         _become(user)
@@ -191,20 +191,22 @@ def _serving_process(port: int) -> Start | None:
             pid = _status(pid, "PPid")
     # Behind a proxy, the oldest Python. A process without a parent, other than the first, is one of ours.
     candidates += [pid for pid in _processes() if pid == 1 or _status(pid, "PPid") > 0]
-    return next(filter(None, map(_start_of, candidates)), None)
+    return next(filter(None, map(_starts_of, candidates)), [])
 
 
-def _start_of(pid: int) -> Start | None:
+def _starts_of(pid: int) -> list[Start]:
+    """One for each folder that it may have been started in, as it may have changed folder since."""
     words = _read_proc(f"{pid}/cmdline").rstrip("\0").split("\0")
     variables = (entry.partition("=") for entry in _read_proc(f"{pid}/environ").split("\0"))
     env = {name: value for name, equals, value in variables if name and equals}
     if not env or any(word.startswith("from multiprocessing.") for word in words):
-        return None
+        return []
     try:
-        start = Start(words, env, os.path.realpath(f"/proc/{pid}/cwd"))
-        return start if start.python and Path(start.folder).is_dir() else None
+        folders = [os.path.realpath(f"/proc/{pid}/cwd"), env.get("PWD") or str(Path.cwd())]
+        starts = [Start(words, env, folder) for folder in dict.fromkeys(folders) if Path(folder).is_dir()]
     except OSError:
-        return None
+        return []
+    return [start for start in starts if start.python and Path(start.first_path).exists()]
 
 
 def stop_when_abandoned() -> None:

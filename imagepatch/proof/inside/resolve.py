@@ -216,7 +216,12 @@ def _fingerprint(value: Any) -> Any:
     """What code does, wherever it was compiled. `==` on code objects fails on a NaN constant."""
     if isinstance(value, types.CodeType):
         names = (value.co_name, value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars)
-        shape = (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags)
+        shape = (
+            value.co_argcount,
+            value.co_kwonlyargcount,
+            value.co_flags,
+            getattr(value, "co_posonlyargcount", 0),
+        )
         handlers = getattr(value, "co_exceptiontable", None)
         return value.co_code, handlers, names, shape, _fingerprint(value.co_consts)
     if isinstance(value, tuple):

@@ -1,0 +1,225 @@
+"""The proofs on an image that exists already, and the promotion of its very digest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from imagepatch.build import _platform
+from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
+from imagepatch.image.manifests import is_index, parse_manifest
+from imagepatch.image.model import Descriptor, Image
+from imagepatch.image.publish import Destinations, preflight, publish
+from imagepatch.image.reference import parse_reference
+from imagepatch.image.stores import Source, Stores
+from imagepatch.plan.planner import plan_recipes
+from imagepatch.plan.result import Plan
+from imagepatch.progress import Progress
+from imagepatch.proof.agenda import has_due_baseline
+from imagepatch.proof.run import Level, Subject, prove
+from imagepatch.proof.subjects import Runnable
+from imagepatch.proving import _left_out, _subject, check_proofs_can_run, demand_no_failure
+from imagepatch.pyenv.launch import Launch
+from imagepatch.recipe.load import Recipe
+from imagepatch.record import Record, RecordedBase
+from imagepatch.report import BaseReport, Check, ImageReport, Report, Result
+from imagepatch.rewrite.results import Outcome
+from imagepatch.targets import image_files, named_files
+
+_BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    location: str
+    tags: Sequence[str] = ()
+    """Pushed, once the proofs have passed."""
+    platform: str = "linux/amd64"
+    level: Level = "all"
+    baseline: bool = True
+    base: str | None = None
+
+
+def verify(
+    stores: Stores, recipes: Sequence[Recipe], options: VerifyOptions, progress: Progress, report: Report
+) -> None:
+    destinations = Destinations(options.tags, True, False, None, "") if options.tags else None
+    if destinations:
+        destinations.check(options.platform)
+    source = stores.open(options.location, options.platform)
+    if destinations:
+        source = _whole(stores, source, options)
+        preflight(stores, destinations, source, adds_layer=False)
+    check_proofs_can_run(stores, recipes, options.level)
+    consequence = "Nothing was promoted." if destinations else ""
+    plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
+    for image, plan in zip(source.images, plans, strict=True):
+        checks: list[Check] = []
+        try:
+            subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
+            prove(
+                stores,
+                partial(stores.in_engine, source, image),
+                None,
+                subjects,
+                level=options.level,
+                platform=image.platform,
+                progress=progress,
+                checks=checks,
+            )
+        finally:
+            report.add((), checks, _platform(source, image))
+        demand_no_failure(checks, consequence)
+    image_id = source.images[0].config_digest if len(source.images) == 1 else None
+    references = [source.reference]
+    if destinations:
+        references = publish(stores, source, source.images, destinations).references
+    report.image = ImageReport(references, source.digest, image_id)
+
+
+def verify_endpoint(
+    stores: Stores, recipes: Sequence[Recipe], url: str, progress: Progress, report: Report
+) -> None:
+    from imagepatch.proof.endpoint import prove_endpoint
+
+    subjects = [
+        Subject(recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch())
+        for recipe in recipes
+    ]
+    prove_endpoint(url, subjects, progress, report.checks, stores.cache.root)
+    demand_no_failure(report.checks, "")
+
+
+def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:
+    """Everything under the digest that will be promoted: of an index, every platform."""
+    if source.digest is None:
+        raise UsageError(
+            f"{options.location} has no manifest digest to promote",
+            "Verify it in a registry or an OCI layout, or publish it with `imagepatch build --push`.",
+        )
+    if source.index and options.platform != "all":
+        source = stores.open(options.location, "all")
+    if source.index and not _is_complete(source, source.index):
+        raise UsageError(
+            f"{options.location} lacks parts of its index, so its digest cannot be promoted",
+            "Verify the image in the registry that it came from.",
+        )
+    return source
+
+
+def _is_complete(source: Source, raw: bytes | None) -> bool:
+    if raw is None or not is_index(raw):
+        return raw is not None
+    entries = map(Descriptor.from_json, parse_manifest(raw)["manifests"])
+    return all(_is_complete(source, source.store.find_manifest(entry)) for entry in entries)
+
+
+def _plan_unchanged(
+    stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe], report: Report, consequence: str
+) -> Plan:
+    """The plan, once it is known that it would change nothing."""
+    plan = _plan(stores, source, image, recipes)
+    missing = [each for each in plan.reports if each.outcome is Outcome.APPLIED]
+    # The plan's own checks are of the files as they would be, not as they are.
+    checks = [check for check in plan.checks if not missing or check.result is Result.FAILED]
+    for recipe in missing:
+        recipe.outcome = Outcome.MISSING
+        for edit in recipe.edits:
+            edit.outcome = Outcome.MISSING if edit.outcome is Outcome.APPLIED else edit.outcome
+        checks.append(
+            Check("static", recipe.name, "the image has the fix", Result.FAILED, "it still needs the edit")
+        )
+    if plan.stale_bytecode:
+        detail = f"Python would run {', '.join(plan.stale_bytecode)} instead of the fixed source"
+        checks.append(Check("static", recipes[0].name, "no bytecode hides the fix", Result.FAILED, detail))
+    report.add(plan.reports, checks, _platform(source, image))
+    if missing:
+        names = ", ".join(recipe.name for recipe in missing)
+        hint = f"Patch it with `imagepatch build`, and verify the result. {consequence}"
+        raise CheckError(f"{source.reference} still needs the edits of {names}", hint.strip())
+    if not plan.ok:
+        raise plan.error(consequence)
+    demand_no_failure(checks, consequence)
+    return plan
+
+
+def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
+    skipped = [each for each in plan.recipes if each.report.outcome is Outcome.SKIPPED]
+    checks += [check for each in skipped for check in _left_out(each.recipe)]
+    return [_subject(plan, each) for each in plan.recipes if each not in skipped]
+
+
+def _plan(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
+    files = image_files(stores, source, image, named_files(recipes))
+    return plan_recipes(recipes, files, Launch.from_config(image.config))
+
+
+def _recorded_base(record: Record, recipe: Recipe) -> RecordedBase | None:
+    """The base of the last build that applied this recipe, or else another version of it."""
+    applied = [
+        (entry.hash == recipe.hash, number, build.base or RecordedBase())
+        for number, build in enumerate(record.builds)
+        for entry in build.recipes
+        if entry.outcome is Outcome.APPLIED and (entry.hash == recipe.hash or entry.name == recipe.name)
+    ]
+    return max(applied, key=lambda each: each[:2])[2] if applied else None
+
+
+class _Bases:
+    """Finds what one image was built on, for the baselines that are due."""
+
+    def __init__(
+        self, stores: Stores, image: Image, recipes: Sequence[Recipe], options: VerifyOptions, report: Report
+    ) -> None:
+        self._stores = stores
+        self._image = image
+        self._recipes = recipes
+        self._options = options
+        self._report = report
+        # One value for each base lets its recipes share a server.
+        self._runnable = cache(self._open)
+
+    def attach(self, plan: Plan, subjects: list[Subject]) -> list[Subject]:
+        options = self._options
+        recorded = {recipe.name: _recorded_base(plan.earlier, recipe) for recipe in self._recipes}
+        applied = {name for name, base in recorded.items() if base}
+        if options.base:
+            source = self._stores.open(options.base, self._image.platform)
+            on_base = _plan(self._stores, source, source.images[0], self._recipes)
+            applied |= {each.name for each in on_base.reports if each.outcome is Outcome.APPLIED}
+        attached = []
+        for subject in subjects:
+            is_due = options.baseline and subject.name in applied and has_due_baseline(subject, options.level)
+            base = self._find(subject.name, recorded[subject.name]) if is_due and self._can_run() else None
+            attached.append(replace(subject, applied=subject.name in applied, base=base))
+        return attached
+
+    def _can_run(self) -> bool:
+        return self._image.platform.split("/")[:2] == self._stores.engine().platform.split("/")[:2]
+
+    def _find(self, name: str, recorded: RecordedBase | None) -> Runnable:
+        if self._options.base:
+            return self._runnable(self._options.base, None)
+        assert recorded
+        try:
+            if recorded.repository and recorded.digest:
+                # The record is the image's claim: parsing keeps it from naming a local path.
+                return self._runnable(
+                    str(parse_reference(f"{recorded.repository}@{recorded.digest}")), recorded.id
+                )
+            if recorded.id and self._stores.engine().inspect(recorded.id):
+                return self._runnable(f"docker-daemon:{recorded.id}", recorded.id)
+        except ImagepatchError as error:
+            message = f"The baselines of {name} need its base, which cannot be read: {error.message}"
+            raise SurroundingsError(message, _BASE_HINT) from error
+        raise SurroundingsError(
+            f"The baselines of {name} need its base, which came from no registry and is not in the engine",
+            _BASE_HINT,
+        )
+
+    def _open(self, location: str, config_digest: str | None) -> Runnable:
+        source = self._stores.open(location, self._image.platform)
+        base = source.images[0]
+        if config_digest not in (None, base.config_digest):
+            raise SurroundingsError(f"{location} is not the image that the record describes")
+        self._report.base = self._report.base or BaseReport(source.reference, source.digest)
+        return partial(self._stores.in_engine, source, base)
