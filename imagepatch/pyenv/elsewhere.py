@@ -41,8 +41,10 @@ def moved_to(files: Files, file: str, folders: list[str]) -> list[str]:
         return matcher.quick_ratio() >= 0.8 and matcher.ratio() >= 0.8
 
     candidates = [path for path in paths if _name(path) == name] or list(filter(is_close, paths))
-    parts = set(file.split("/"))
-    return sorted(candidates, key=lambda path: (-len(parts & set(path.split("/"))), path))[:MAX_CANDIDATES]
+    parts = set(re.split("[/.]", file))
+    return sorted(candidates, key=lambda path: (-len(parts & set(re.split("[/.]", path))), path))[
+        :MAX_CANDIDATES
+    ]
 
 
 def _name(path: str) -> str:

@@ -1,11 +1,12 @@
 """Which copy of a file serves: the one that the image's own Python would import."""
 
 import posixpath
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from imagepatch.errors import CheckError
-from imagepatch.files import Files, real_path
+from imagepatch.files import Files, parents, real_path
 from imagepatch.pyenv.accounts import Account, account_of
 from imagepatch.pyenv.distributions import Distribution, installed, metadata_in, normal_name
 from imagepatch.pyenv.elsewhere import moved_to, other_copies
@@ -13,7 +14,7 @@ from imagepatch.pyenv.import_path import import_path_of
 from imagepatch.pyenv.importer import Answer, Importer, module_name
 from imagepatch.pyenv.installation import Installation, installations_of
 from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, is_file, resolved, site_folders
+from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, is_file, is_free, resolved, site_folders
 from imagepatch.pyenv.record_file import RecordFile
 from imagepatch.pyenv.startup.process import Doubts
 from imagepatch.pyenv.startup.servers import Start, server_starts
@@ -54,6 +55,7 @@ class Environment:
         self._launch = launch
         self._python = python
         self._doubts = Doubts()
+        self._metadata_by_folder: dict[str, dict[str, list[str]]] = {}
 
     @cached_property
     def _account(self) -> Account:
@@ -146,7 +148,7 @@ class Environment:
                 reason = "several folders of one namespace package hold it"
             return Ambiguous(sorted(set(copies)), reason)
         path_doubts = [doubt for importer in self.importers for doubt in importer.path.doubts]
-        if doubts := self._doubts.interpreter + path_doubts:
+        if doubts := self._doubts.interpreter + self._doubts.import_path + path_doubts:
             for copy, in_site in other_copies(self.files, file).items():
                 if copy not in copies and (self._doubts.interpreter or not in_site):
                     copies.append(copy)
@@ -162,6 +164,8 @@ class Environment:
             resolved(self.files, answer.new_path) for answer in holding or answers if answer.new_path
         }
         new_path = new_paths.pop() if len(new_paths) == 1 else None
+        if new_path and not is_free(self.files, new_path):
+            return Missing(f"{new_path} is not a regular file")
         folders = sorted(
             {folder for answer in holding if answer.package for folder in answer.package.folders}
         )
@@ -179,38 +183,31 @@ class Environment:
     def _locate_absolute(self, file: str) -> Found | Missing:
         path = real_path(self.files, file)
         if not is_file(self.files, path):
-            if self.files.stat(path) or path == "/":
+            if not is_free(self.files, path):
                 return Missing(f"{file} is not a regular file")
             folder = posixpath.dirname(path)
             is_package = is_file(self.files, f"{folder}/__init__.py")
             return Missing(f"{file} does not exist", moved_to(self.files, file, [folder] * is_package), path)
         spelling = posixpath.normpath(file)
         imported_as = spelling if spelling != path and resolved(self.files, spelling) == path else None
-        names = self._import_names(path) or self._import_names(spelling)
-        for name in names:
-            if any(resolved(self.files, found) == path for found in self.importers[0].find_file(name).paths):
-                return Found(path, module_name(name), self._owner(name, path), imported_as)
-        serving = None
-        in_site = _name_in_site(path)
-        for name in names[:1] or in_site:
+        for name in (*self._import_names(path), *self._import_names(spelling)):
             answer = self.importers[0].find_file(name)
+            if own := next((one for one in answer.paths if resolved(self.files, one) == path), None):
+                return Found(
+                    path, module_name(name), self._owner(name, own), own if own != path else imported_as
+                )
             serving = answer.instead or next(iter(answer.paths), None)
-        return Found(path, None, self._owner(in_site[0], path) if in_site else None, imported_as, serving)
+            if serving and (answer.package or posixpath.dirname(path).endswith(SITE_FOLDER_NAMES)):
+                return Found(path, None, self._owner(name, path, beside_only=True), imported_as, serving)
+        return Found(path, imported_as=imported_as)
 
-    def _import_names(self, path: str) -> list[str]:
-        """The relative paths under which a file lies on the import path, the likeliest first."""
-        roots: dict[str, str] = {}
-        for importer in self.importers:
-            roots |= dict.fromkeys(importer.path.entries, "")
-            for redirects in importer.path.redirects:
-                for module, target in redirects.targets.items():
-                    roots[target.removesuffix("/__init__.py").removesuffix(".py")] = module.replace(".", "/")
-        names = []
-        for root, module in roots.items():
-            real = (resolved(self.files, root) or root).rstrip("/")
-            if path.startswith(f"{real}/") or (module and path == f"{real}.py"):
-                names.append((module + path.removeprefix(real)).lstrip("/"))
-        return sorted(set(names), key=lambda name: (name.count("/"), name))
+    def _import_names(self, path: str) -> Iterator[str]:
+        """The relative paths that a file could be imported by, shortest first."""
+        for root in (*parents(path), ""):
+            if not is_file(self.files, f"{root}/__init__.py"):
+                yield path.removeprefix(f"{root}/")
+                if root.endswith(SITE_FOLDER_NAMES):
+                    return
 
     def distributions(self, name: str) -> list[Distribution]:
         """Each version of it that may serve: several where the start-up leaves that open."""
@@ -247,16 +244,12 @@ class Environment:
             return package.folders[0] if package.origin.endswith(".py") else None
         return None
 
-    @cached_property
-    def _metadata_by_folder(self) -> dict[str, dict[str, list[str]]]:
-        return {}
-
     def _metadata(self, folder: str) -> dict[str, list[str]]:
         if folder not in self._metadata_by_folder:
             self._metadata_by_folder[folder] = metadata_in(self.files, folder)
         return self._metadata_by_folder[folder]
 
-    def _owner(self, file: str, spelling: str) -> Distribution | None:
+    def _owner(self, file: str, spelling: str, beside_only: bool = False) -> Distribution | None:
         """The distribution of the same name beside the file, or whose RECORD lists it, or an editable one."""
         name = normal_name(file.partition("/")[0].removesuffix(".py"))
         path = real_path(self.files, spelling)
@@ -271,10 +264,6 @@ class Environment:
             [],
         )
         found = installed(self.files, paths)
-        if not found and not folder.endswith(SITE_FOLDER_NAMES):
+        if not (found or beside_only or folder.endswith(SITE_FOLDER_NAMES)):
             found = [one for one in self.distributions(name) if not one.shadowed_by]
         return found[0] if len(found) == 1 else None
-
-
-def _name_in_site(path: str) -> list[str]:
-    return [path.rpartition(f"/{site}/")[2] for site in SITE_FOLDER_NAMES if f"/{site}/" in path]

@@ -10,6 +10,7 @@ from imagepatch.files import MAX_FILE_BYTES, Files, Kind, real_path
 from imagepatch.pyenv.import_path import ImportPath
 from imagepatch.pyenv.lookup import entry_at, is_file, is_folder, names_in, text_of
 from imagepatch.pyenv.memory import ImpliedFolders
+from imagepatch.pyenv.startup.shell_words import UNKNOWN
 
 # Since 3.11 these are compiled into the interpreter, which never reads their source.
 FROZEN = re.compile(
@@ -74,12 +75,17 @@ class Importer:
         rest = "/".join(file.split("/")[depth - 1 :])
         paths = [posixpath.join(folder, rest) for folder in folders]
         present = [] if name else [path for path in paths if is_file(self._files, path)]
-        if depth == 1:
-            folders = [self.path.install_folder] if self.path.install_folder else []
-        home = next((folder for folder in folders if posixpath.dirname(folder) != self.path.head), None)
-        home = home or next(iter(folders), None)
-        new_path = posixpath.join(home, rest) if home and not self._archive_of(home) else None
-        return Answer(tuple(present), None, package, new_path)
+        return Answer(tuple(present), None, package, self._new_path(file, package, folders, rest))
+
+    def _new_path(self, file: str, package: Module | None, folders: list[str], rest: str) -> str | None:
+        """A bare folder that happens to lie in the working directory is no home for a new file."""
+        homes = [folder for folder in folders if UNKNOWN not in folder] if package else []
+        if package and not package.origin:
+            beside_head = posixpath.join(self.path.head or UNKNOWN, file.partition("/")[0], "")
+            homes = [folder for folder in homes if not f"{folder}/".startswith(beside_head)]
+        if homes:
+            return None if self._archive_of(homes[0]) else posixpath.join(homes[0], rest)
+        return self.path.install_folder and posixpath.join(self.path.install_folder, file)
 
     def _answer(self, file: str, name: str, origin: str, package: Module | None, is_last: bool) -> Answer:
         installation = self.path.installation
@@ -111,7 +117,7 @@ class Importer:
                 portions += redirects.namespaces[name] or ([target] if target else [])
         if is_namespace:
             # A virtual namespace has no folder; this one is never there, and keeps it a package.
-            return Module(None, portions or [f"/\0/{name}"])
+            return Module(None, portions or [f"/{UNKNOWN}/{name}"])
         for redirects in self.path.redirects:
             if name in redirects.targets and (module := self._at(redirects.targets[name])):
                 return module

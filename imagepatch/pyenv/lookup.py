@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import Entry, Files, Kind, Overlay, real_path
+from imagepatch.files import Entry, Files, Kind, Overlay, parents, real_path
 
 SITE_FOLDER_NAMES = ("site-packages", "dist-packages")
 
@@ -54,6 +54,12 @@ def is_file(files: Files, path: str) -> bool:
 def is_folder(files: Files, path: str) -> bool:
     entry = entry_at(files, path)
     return entry is not None and entry.kind is Kind.FOLDER
+
+
+def is_free(files: Files, path: str) -> bool:
+    """Whether a new file could be made at a real path."""
+    blocked = any((entry := files.stat(folder)) and entry.kind is not Kind.FOLDER for folder in parents(path))
+    return path != "/" and not blocked and not files.stat(path)
 
 
 def names_in(files: Files, folder: str) -> list[str]:

@@ -55,11 +55,14 @@ def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:
         with suppress(OSError):  # Pruning the cache goes by this time.
             os.utime(kept)
         return wheel
-    with disk_errors(cache_dir), progress.task(f"Downloading {requirement}"):
-        with staging_folder(cache_dir) as staging:
-            wheel = _download(requirement, staging)
-            kept.mkdir(exist_ok=True)
-            return wheel.replace(kept / wheel.name)
+    with (
+        disk_errors(cache_dir),
+        progress.task(f"Downloading {requirement}"),
+        staging_folder(cache_dir) as staging,
+    ):
+        wheel = _download(requirement, staging)
+        kept.mkdir(exist_ok=True)
+        return wheel.replace(kept / wheel.name)
 
 
 def _pip() -> list[str]:

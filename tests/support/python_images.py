@@ -107,7 +107,7 @@ def python_layer():
 
 @functools.cache
 def debian_python():
-    """The version of Debian's own Python, and a tar that puts it at /usr/bin/pythonX.Y, over `python_layer`."""
+    """The version of Debian's own Python, and a tar that adds it to `python_layer` under /usr."""
     python = Path("/usr/bin/python3").resolve()
     if not Path("/usr/lib/python3/dist-packages").is_dir() or not python.exists():
         pytest.skip("Debian's python3 is not installed")

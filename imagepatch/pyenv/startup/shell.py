@@ -127,6 +127,10 @@ class Shell:
     def _assign(self, word: str, state: State, export: bool) -> State:
         assignment = syntax.ASSIGNMENT.fullmatch(word) or syntax.ASSIGNMENT.fullmatch(word.strip('"'))
         if not assignment:
+            if export and ("$(" in word or "`" in word):
+                self._doubts.import_path.append(
+                    "a start-up script exports variables that are read at run time"
+                )
             return state.export(word) if export else state
         name, appends, text = assignment.groups()
         if text.startswith("("):
@@ -181,6 +185,9 @@ class Shell:
                 )
             case "eval", _ if UNKNOWN not in "".join(arguments):
                 return self._run(syntax.parse(" ".join(arguments)), state)
+            case "eval", _:
+                self._doubts.interpreter.append("a start-up script evaluates text that is made at run time")
+                return state, state
             case "[" | "test", ["-e" | "-f" | "-d" | "-x" | "-r" | "-s", path, *rest] if (
                 rest in ([], ["]"]) and UNKNOWN not in path
             ):
@@ -212,6 +219,8 @@ class Shell:
         last = arguments[-1] if arguments else ""
         if name == "pwd":
             return state.values("PWD")
+        if posixpath.basename(name) in CONDA_PROGRAMS and "hook" in arguments:
+            return ("",)
         if name == "echo":
             return (" ".join(arguments),)
         if name == "dirname":

@@ -1,0 +1,143 @@
+"""Wrappers and scripts that tests/pyenv/layouts.py cannot run, or whose outcome stays open."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from imagepatch.pyenv.environment import Ambiguous, Environment, Found, Missing
+from imagepatch.pyenv.launch import Launch
+from imagepatch.pyenv.memory import MemoryFiles
+from tests.pyenv.trees import PYTHON, SITE, VENV, VENV_SITE, environment, package, program
+from tests.support.images import symlink
+
+FILE = "demo/core.py"
+CONDA_SITE = "/opt/conda/envs/serve/lib/python3.12/site-packages"
+SHIMMED_SITE = "/pyenv/versions/3.12.1/lib/python3.12/site-packages"
+USER_SITE = "/home/app/.local/lib/python3.12/site-packages"
+IMAGE = {
+    **PYTHON,
+    **VENV,
+    **{
+        path: ""
+        for site in (SITE, VENV_SITE, CONDA_SITE, SHIMMED_SITE, USER_SITE, "/src")
+        for path in package(site)
+    },
+    "/etc/passwd": "app:x:1000:1000::/home/app:/bin/sh\n",
+    "/opt/conda/conda-meta/history": "",
+    "/opt/conda/envs/serve/conda-meta/history": "",
+    "/opt/conda/envs/serve/bin/python3": program("\x7fELF"),
+    "/opt/conda/etc/profile.d/conda.sh": "",
+    "/pyenv/shims/python3": program('#!/bin/sh\nexec pyenv exec "$0"'),
+    "/pyenv/version": "3.12.1\n",
+    "/pyenv/versions/3.12.1/bin/python3": program("\x7fELF"),
+    "/project/pyproject.toml": "",
+    "/project/.venv": symlink("/opt/venv"),
+    "/usr/bin/own-init": program("\x7fELF"),
+    "/usr/bin/chmod": program("\x7fELF"),
+}
+IN_VENV = "/opt/venv/bin/python -m serve"
+
+
+def after(script, *arguments):
+    return environment(
+        IMAGE, {"/start": program(f"#!/bin/bash\n{script}\n")}, Entrypoint=["/start"], Cmd=arguments
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "site"),
+    [
+        (f"exec tini -s -- {IN_VENV}", VENV_SITE),
+        (f"exec numactl --interleave all timeout 5 {IN_VENV}", VENV_SITE),
+        (f"exec own-init --log x {IN_VENV}", VENV_SITE),
+        ("exec gosu app python3 -m serve", USER_SITE),
+        ("exec env -C /src python3 -m serve", "/src"),
+        ("conda run --no-capture-output -n serve python3 -m serve", CONDA_SITE),
+        (". /opt/conda/etc/profile.d/conda.sh && conda activate serve && python3 -m serve", CONDA_SITE),
+        ('eval "$(conda shell.bash hook)"; conda activate serve; python3 -m serve', CONDA_SITE),
+        ("source /opt/conda/bin/activate serve; python3 -m serve", CONDA_SITE),
+        ("cd /project; exec uv run --frozen python -m serve", VENV_SITE),
+        ("uv run --project /project -m serve", VENV_SITE),
+        ("PATH=/pyenv/shims:$PATH; python3 -m serve", SHIMMED_SITE),
+        ("chmod +x /opt/venv/bin/python; echo python3; python3 -m serve", SITE),
+        (f"N=$(python3 -c 'print(1)'); {IN_VENV} --n $N", VENV_SITE),
+        (f"if python3 -c 'import x'; then echo ok; else exit 1; fi; exec {IN_VENV}", VENV_SITE),
+        (f'if [ "$1" = serve ]; then exec {IN_VENV}; fi; exec "$@"', VENV_SITE),
+        ('if [ -n "$X" ]; then export PYTHONPATH=/src; exec python3 -m serve; fi; exit 2', "/src"),
+        ('for o in a b; do if [ -n "$X" ]; then A="$A --$o"; fi; done; exec python3 -m serve $A $A $A', SITE),
+        ("set -a; PYTHONPATH=/src; set +a; python3 -m serve", "/src"),
+        ("export PYTHONPATH=/src; unset PYTHONPATH; python3 -m serve", SITE),
+        (f'set -- x {IN_VENV}; shift; exec "$@"', VENV_SITE),
+        (f"while true; do {IN_VENV} || sleep 1; done", VENV_SITE),
+        ("source /mounted/later.sh; export PATH=/opt/venv/bin:$PATH; exec sleep infinity", VENV_SITE),
+        ('source /mounted/later.sh || true; exec "$(which python3)" -m serve', SITE),
+    ],
+)
+def test_the_script_leads_to_one_copy(script, site):
+    assert after(script).locate(FILE).path == f"{site}/{FILE}"
+
+
+@pytest.mark.parametrize(
+    ("script", "other"),
+    [
+        ('if [ -n "$DEV" ]; then export PYTHONPATH=/src; fi; exec python3 -m serve', "/src"),
+        (f'case "$1" in a) exec {IN_VENV};; *) exec python3 -m serve;; esac', VENV_SITE),
+        (f"{IN_VENV} & exec python3 -m proxy", VENV_SITE),
+        ("export PYTHONPATH=$(cat /where); exec python3 -m serve", "/src"),
+        ("export PATH=$(cat /where):$PATH; exec python3 -m serve", VENV_SITE),
+        ('cd "$(cat /where)"; exec python3 -m serve', "/src"),
+        ('exec "$(cat /where)" -m serve', VENV_SITE),
+        ('source "$(cat /where)"; exec python3 -m serve', VENV_SITE),
+        ('eval "$(cat /where)"; exec python3 -m serve', VENV_SITE),
+        ("export $(cat /.env); exec python3 -m serve", "/src"),
+        ("exec poetry run python3 -m serve", VENV_SITE),
+        ("conda activate gone; python3 -m serve", CONDA_SITE),
+        ("if then ((( '", VENV_SITE),
+        ("exec /start", VENV_SITE),
+        ("f() { f; f; }; f", VENV_SITE),
+        ("(" * 5000, VENV_SITE),
+    ],
+    ids=lambda value: value[:60],
+)
+def test_what_only_running_would_show_is_ambiguous(script, other):
+    assert {f"{SITE}/{FILE}", f"{other}/{FILE}"} <= set(after(script).locate(FILE).copies)
+
+
+def test_an_unreadable_script_does_not_matter_with_one_copy():
+    image = environment(
+        PYTHON, package(SITE), {"/start": program("#!/bin/sh\nif ((( '")}, Entrypoint=["/start"]
+    )
+    assert image.locate(FILE).path == f"{SITE}/{FILE}"
+
+
+def test_the_serving_launch_sees_through_wrappers():
+    launch = after(
+        'cd /src; export A=$(date) B=1; exec tini -- "$@"', "python3", "-s", "-m", "x"
+    ).serving_launch
+    assert (launch.entrypoint, launch.working_dir) == (("/usr/local/bin/python3", "-s", "-m", "x"), "/src")
+    assert (launch.env.get("A"), launch.env["B"]) == (None, "1")
+
+
+def test_a_config_may_leave_out_anything():
+    assert Launch.from_config({"config": None}) == Launch()
+    config = {"Env": ["A=b=c", "B"], "Entrypoint": None, "Cmd": ["x"], "WorkingDir": "", "User": "1"}
+    assert Launch.from_config({"config": config}) == Launch({"A": "b=c"}, (), ("x",), "/", "1")
+
+
+WORDS = """
+if then else fi for in do done case esac while function exec source eval export cd set shift exit
+python3 env sh uv conda run activate -c -m -S -u -- X= X=( $X ${X:- ${@:2} $1 "$@" $( <<E [[ ]] [ -f
+"""
+PIECES = (
+    *WORDS.split(),
+    *"(){}[];&|<>'\"`\\$~*!#=/\n\0",
+    *" " * 30,
+)
+
+
+@settings(max_examples=600)
+@given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
+def test_no_script_crashes_it(script):
+    files = MemoryFiles({f"{SITE}/{FILE}": b"", "/usr/local/bin/python3": b""})
+    place = Environment(files, Launch(entrypoint=("bash", "-c", script))).locate(FILE)
+    assert isinstance(place, Found | Missing | Ambiguous)
