@@ -76,12 +76,12 @@ def parse_reference(text: str) -> Reference:
         name, _, tag = name.rpartition(":")
         if not TAG.fullmatch(tag):
             raise _invalid(text, "a tag is 1 to 128 letters, digits, `_`, `.` or `-`, not led by `.` or `-`")
-    if len(name) > MAX_NAME_LENGTH:
-        raise _invalid(text, f"the name is longer than {MAX_NAME_LENGTH} characters")
     if _is_image_id(name) or (name == "sha256" and _is_image_id(tag or "")):
         raise _invalid(text, "it is an image ID or a bare digest, with no repository")
 
     registry, repository = _split_name(name)
+    if len(f"{registry}/{repository}") > MAX_NAME_LENGTH:
+        raise _invalid(text, f"with its registry, the name is longer than {MAX_NAME_LENGTH} characters")
     if not is_host(registry) or not name.isascii():
         raise _invalid(text, "a registry is HOST or HOST:PORT, and all of the name is ASCII")
     if not all(_COMPONENT.fullmatch(component) for component in repository.split("/")):

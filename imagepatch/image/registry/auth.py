@@ -80,16 +80,20 @@ class Authorizer:
     def reconsider(self, scopes: Scopes, sent: str | None, refusal: Response) -> None:
         """Learn from a 401 or 403, so that `header` gives the best answer to it."""
         challenge = challenge_in(refusal)
+        had_token = (sent or "").startswith("Bearer ")
         with self._lock:
-            # Only a request with no token is told the true realm: NGC names another for an expired one.
-            if sent is None and (challenge or not challenge_in(self._challenge_source())):
+            if not had_token and (challenge or not challenge_in(self._challenge_source())):
                 self._challenged_by = refusal
             if challenge and "scope" in challenge.parameters:
                 self._further_scopes[scopes] = challenge.parameters["scope"].split()
             if self._grants.get(scopes, _Grant(None)).header == sent:
                 self._grants.pop(scopes, None)
-                if not (sent or "").startswith("Bearer "):
+                if not had_token:
                     self._looked_up = False  # ECR's passwords expire, and its helper has the next one.
+
+    def names_another_realm(self, refusal: Response) -> bool:
+        known, named = challenge_in(self._challenge_source()), challenge_in(refusal)
+        return bool(known and named and known.parameters.get("realm") != named.parameters.get("realm"))
 
     def hint(self) -> str:
         """The next step after a refusal."""
@@ -157,11 +161,10 @@ class Authorizer:
             response.load(MAX_TOKEN_BYTES)
             if response.status not in (404, 405):  # Not every token server has the OAuth flow.
                 return response
+        header = f"Basic {credentials.basic}" if credentials else None
         query = urlencode([*fields, *(("scope", scope) for scope in scopes)])
         request = Request("GET", f"{realm}{'&' if '?' in realm else '?'}{query}")
-        return self._transport.send(request, credentials and f"Basic {credentials.basic}").load(
-            MAX_TOKEN_BYTES
-        )
+        return self._transport.send(request, header).load(MAX_TOKEN_BYTES)
 
     def _grant_in(self, response: Response, asked_at: float) -> _Grant:
         try:

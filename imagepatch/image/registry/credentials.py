@@ -128,7 +128,7 @@ def _ask_helper(name: str, registry: str) -> Credentials | None:
     # Docker files a Hub login under the first name, and Podman under the second.
     for server in (DOCKER_HUB_KEY, DOCKER_HUB) if registry == DOCKER_HUB else (registry,):
         try:
-            answer = Store(name).get(server)
+            answer = Store(name).get(server)  # type: ignore[no-untyped-call]
             username, secret = str(answer["Username"]), str(answer["Secret"])
         except CredentialsNotFound:
             continue

@@ -42,6 +42,12 @@ class Session:
             if renewals >= (1 if _lacks_rights(response) else MAX_RENEWALS):
                 return response
             renewals += 1
+            # NGC names a false realm for an expired token. Only a request with none is told the true one.
+            if header and not callable(request.body) and self._authorizer.names_another_realm(response):
+                anonymous = self.transport.send(request)
+                if anonymous.status not in (401, 403) or anonymous.origin != greeting.origin:
+                    return anonymous
+                self._authorizer.reconsider(scopes, None, anonymous.load(MAX_ERROR_BYTES))
             self._authorizer.reconsider(scopes, header, response)
             refused, header = header, self._authorizer.header(scopes)
             if header == refused:

@@ -39,7 +39,7 @@ def tls_context(host: str, verify: bool) -> ssl.SSLContext:
 def _bundles() -> list[Path]:
     system = ssl.get_default_verify_paths()
     # Some builds of Python, such as python.org's for macOS, know no system store.
-    bundles = [system.cafile or _bundled_authorities(), system.capath]
+    bundles: list[str | None] = [system.cafile or _bundled_authorities(), system.capath]
     bundles += [os.environ.get(name) for name in BUNDLE_VARIABLES]
     return [Path(bundle) for bundle in dict.fromkeys(bundles) if bundle]
 

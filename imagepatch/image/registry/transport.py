@@ -3,8 +3,10 @@
 import email.utils
 import json
 import re
+import threading
 import time
 from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC
@@ -39,13 +41,22 @@ class Transport:
         """Masked wherever a server's words are repeated."""
         self._connections = connections
         self._secure = Origin.of(f"https://{host}")
-        self._greeting: Response | None = None
+        self._lock = threading.Lock()
+        self._greeting: Future[Response] | None = None
 
     def greeting(self) -> Response:
         """The answer to `GET /v2/` with no credentials. It settles the scheme, and says how to log in."""
-        if self._greeting is None:
-            self._greeting = self._greet()
-        return self._greeting
+        # Threads that come together share one attempt, and its failure too.
+        with self._lock:
+            is_first = self._greeting is None
+            greeting = self._greeting = self._greeting or Future()
+        if is_first:
+            try:
+                greeting.set_result(self._greet())
+            except BaseException as error:
+                self._greeting = None
+                greeting.set_exception(error)
+        return greeting.result()
 
     def _greet(self) -> Response:
         if self._secure.is_loopback:
