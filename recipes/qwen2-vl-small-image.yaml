@@ -1,7 +1,7 @@
 # Symptom: a 26x28 image sent to Qwen2-VL on vLLM gives an empty 500, and nothing is logged.
 # Cause: two faults, each with a recipe that retires by itself. transformers refuses a side under 28 pixels,
 #   and vLLM turns any such refusal into a 500.
-# Reported in: vllm/vllm-openai:v0.7.3, with transformers 4.49.0.
+# Reported in: vLLM 0.7.3 with transformers 4.49.0. That release's image is vllm/vllm-openai:v0.7.3.
 format: 1
 name: qwen2-vl-small-image
 summary: Serve Qwen2-VL images with a side under 28 pixels, and explain the images that stay refused.

@@ -2,6 +2,7 @@
 # Cause: the traceback ends in qwen2_vl.py, but the fault is the scheduler's. It expands the image tokens and
 #   then truncates the prompt through the image. Clamping the slice in the model only hides that: the rows
 #   that were cut off then overwrite the next request of the batch.
+#   From 0.3.6 the request is aborted but keeps its prompt, which overruns its row of the token table.
 # Reported in: SGLang 0.3.5, installed from source. That release's images are lmsysorg/sglang:v0.3.5-cu*.
 format: 1
 name: sglang-qwen2-vl-truncated-image
@@ -61,7 +62,7 @@ examples:
 probes:
   - name: a prompt that would be cut inside its image is aborted, and harms no other
     script: probes/qwen2_vl_truncated_image.py
-    base_fails: The expanded size of the tensor (816) must match the existing size (962)
+    base_fails: The expanded size of the tensor
 
 smoke:
   entrypoint: [python3, -m, sglang.launch_server]

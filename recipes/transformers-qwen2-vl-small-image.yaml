@@ -1,7 +1,7 @@
 # Symptom: Qwen2-VL's image processor refuses a side under 28 pixels: "must be larger than factor:28".
 # Cause: smart_resize rejects such an image although it could scale it up. Removing the guard is not enough:
 #   a thin image that must also shrink, such as 20x3900 at max_pixels=50176, would get a side of 0.
-# Reported in: vllm/vllm-openai:v0.7.3, with transformers 4.49.0.
+# Reported in: vLLM 0.7.3 with transformers 4.49.0. That release's image is vllm/vllm-openai:v0.7.3.
 format: 1
 name: transformers-qwen2-vl-small-image
 summary: Scale up Qwen2-VL images that have a side under 28 pixels, instead of refusing them.

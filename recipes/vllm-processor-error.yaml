@@ -1,7 +1,7 @@
 # Symptom: an image that the model's processor refuses gives an empty 500, and nothing is logged.
 # Cause: vLLM rewraps the processor's error as RuntimeError, and only a ValueError becomes a 400. The new
 #   text includes the cause, which does not otherwise survive the trip from the engine's process.
-# Reported in: vllm/vllm-openai:v0.7.3.
+# Reported in: vLLM 0.7.3, whose image is vllm/vllm-openai:v0.7.3.
 format: 1
 name: vllm-processor-error
 summary: Answer input that the Hugging Face processor refuses with a 400 that says why.

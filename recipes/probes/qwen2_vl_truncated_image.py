@@ -80,6 +80,9 @@ def scheduled(text_tokens, with_image):
 
 def image_rows_after_prefill(*requests):
     lengths = [len(request.origin_input_ids) for request in requests]
+    for length in lengths:
+        # A request's row in the token table. From 0.3.6 a GPU kernel fills it, with no bounds check.
+        torch.zeros(CONTEXT_LENGTH + 4)[:length] = torch.arange(length)
     batch = SimpleNamespace(
         forward_mode=ForwardMode.EXTEND,
         image_inputs=[request.image_inputs for request in requests],
