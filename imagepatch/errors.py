@@ -38,6 +38,8 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.exit_code = 128 + signal_number
+        self.message = f"stopped by signal {signal_number}"
+        self.hint = ""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -1,9 +1,10 @@
 """The report: what `--json` prints and what the summary is drawn from."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from imagepatch.rewrite.results import Excerpt, Outcome
 
@@ -77,4 +78,18 @@ class Report(Struct, kw_only=True):
     image: ImageReport | None = None
     recipes: list[RecipeReport] = []
     checks: list[Check] = []
+    error: ErrorReport | None = None
+
+    def add(self, recipes: Sequence[RecipeReport], checks: Sequence[Check], platform: str | None) -> None:
+        """`platform` tells results apart where a run covers several."""
+        self.recipes += [structs.replace(recipe, platform=platform) for recipe in recipes]
+        self.checks += [structs.replace(check, platform=platform) for check in checks]
+
+
+class ImagesReport(Struct, kw_only=True):
+    """Of a command that takes several images."""
+
+    format: int = REPORT_FORMAT
+    ok: bool = False
+    images: list[Report] = []
     error: ErrorReport | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from imagepatch.errors import UsageError
+from imagepatch.errors import UsageError, did_you_mean
 from imagepatch.files import sha256
 from imagepatch.recipe.catalogue import find_recipes
 from imagepatch.recipe.conditions import (
@@ -18,7 +18,7 @@ from imagepatch.recipe.conditions import (
     make_range,
 )
 from imagepatch.recipe.document import parse_document
-from imagepatch.recipe.model import RecipeDocument
+from imagepatch.recipe.model import Example, RecipeDocument
 from imagepatch.recipe.nodes import MAX_RECIPE_BYTES, decode
 from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
 from imagepatch.recipe.steps import Step, make_step
@@ -74,6 +74,15 @@ class Recipe:
             "include": [recipe.hash for recipe in self.includes],
         }
         return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())
+
+    def file_of(self, example: Example) -> str:
+        files = list(dict.fromkeys(file for recipe in self.with_includes() for file in recipe.edited_files))
+        if example.file is None and len(files) > 1:
+            raise example.origin.error(None, "this example lacks `file`", f"Name one of {', '.join(files)}.")
+        if example.file is not None and example.file not in files:
+            hint = f"{did_you_mean(example.file, files)}Name a file as the edits do."
+            raise example.origin.error("file", f"no edit changes {example.file}", hint)
+        return example.file or files[0]
 
     def with_includes(self, seen: set[str] | None = None) -> Iterator["Recipe"]:
         """What it includes, at any depth and each once, then itself."""
@@ -163,6 +172,12 @@ class _Loader:
             includes=tuple(self._includes(document)),
             python=document.python,
         )
+        for example in document.examples:
+            recipe.file_of(example)
+            if example.after is None and example.outcome is None:
+                raise example.origin.error(
+                    None, "this example expects nothing", "Give it `after` or `outcome`."
+                )
         other = self._by_name.setdefault(recipe.name, recipe)
         if other is not recipe:
             raise origin.error(

@@ -193,7 +193,7 @@ def _patch(section: EditSection, content: bytes) -> Patch:
     if globs is not None:
         unused = [glob for glob in globs if not any(_selects(glob, diff) for diff in diffs)]
         if unused or not globs:
-            names = ", ".join(diff.new_path or diff.old_path or "" for diff in diffs[:5])
+            names = ", ".join(diff.path for diff in diffs[:5])
             raise origin.error(
                 "only",
                 f"`{', '.join(unused)}` selects no file of {section.patch}",
@@ -207,11 +207,11 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"{section.patch}: {diff.refusal}",
                 "If the fix works without it, leave it out with `only`.",
             )
-    return Patch(tuple(diff.reversed() for diff in reversed(diffs)) if section.reverse else tuple(diffs))
+    return Patch(tuple(diff.reversed() for diff in diffs) if section.reverse else tuple(diffs))
 
 
 def _selects(glob: str, diff: FileDiff) -> bool:
     """`*` crosses folders, and `**/` may also stand for no folder."""
     spellings = {glob, glob.replace("**/", "")}
-    paths = [path for path in (diff.old_path, diff.new_path) if path]
+    paths = [path for path in (diff.path, diff.old_path) if path]
     return any(fnmatch.fnmatchcase(path, spelling) for path in paths for spelling in spellings)

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-all catalogue lint bench constraints
+
+demo: $(VENV)/.installed
+	$(BIN)/python examples/demo/make_base.py build/demo/base
+	$(BIN)/imagepatch build --recipe gemma4.yaml --image oci:build/demo/base \
+		--output oci:build/demo/patched:gemma4 --verify static
+
+test: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -n 2 -m "not heavy" $(ARGS)
+
+# Adds the tests that download PyTorch, a model and vLLM's wheels.
+test-all: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+catalogue: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -n 2 tests/catalogue $(ARGS)
+
+lint: $(VENV)/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.dev-installed
+	$(BIN)/python -m benchmarks.build $(ARGS)
+
+constraints:
+	$(PYTHON) -m venv --clear build/constraints
+	build/constraints/bin/python -m pip install --quiet ".[dev,bench]"
+	{ head -n 1 constraints.txt; build/constraints/bin/python -m pip freeze --exclude imagepatch; } > build/constraints.txt
+	mv build/constraints.txt constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "imagepatch needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable ".[dev,bench]"
+	@touch $@ $(VENV)/.installed

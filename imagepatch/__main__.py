@@ -1,0 +1,3 @@
+from imagepatch.cli.main import main
+
+main()

@@ -1,0 +1,129 @@
+"""The main job: plan, add the layer, prove, and only then publish."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+
+from imagepatch import __version__
+from imagepatch.files import Changes, Files, sha256
+from imagepatch.image.derive import derive
+from imagepatch.image.model import Image
+from imagepatch.image.publish import Destinations, Published, preflight, publish
+from imagepatch.image.stores import Source, Stores
+from imagepatch.plan.planner import plan_recipes
+from imagepatch.plan.result import Plan
+from imagepatch.plan.static import read_back, static_checks
+from imagepatch.progress import Progress
+from imagepatch.proof.run import Level
+from imagepatch.proving import InEngine, check_proofs_can_run, demand_no_failure, prove_plan
+from imagepatch.pyenv.launch import Launch
+from imagepatch.recipe.load import Recipe
+from imagepatch.record import Record, RecordedBase
+from imagepatch.report import BaseReport, Check, ImageReport, Report
+from imagepatch.rewrite.results import Outcome
+from imagepatch.targets import image_files, named_files
+
+NOTHING_BUILT = "Nothing was built."
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    location: str
+    destinations: Destinations
+    platform: str = "linux/amd64"
+    allow_unpinned: bool = False
+    level: Level = "all"
+    baseline: bool = True
+
+
+@dataclass(frozen=True)
+class Patched:
+    base: Image
+    plan: Plan
+    image: Image
+    """The base itself when nothing needed changing."""
+    files: Files
+    changes: Changes
+    """All that the new layer holds."""
+
+
+def build(
+    stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, progress: Progress, report: Report
+) -> Published:
+    options.destinations.check(options.platform)
+    source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
+    report.base = BaseReport(source.reference, source.digest)
+    check_proofs_can_run(stores, recipes, options.level)
+    preflight(stores, options.destinations, source)
+    results = [patch_image(stores, source, base, recipes, report) for base in source.images]
+    # Publishing happens while the proved images are still in the engine, so that none is loaded twice.
+    with ExitStack() as loaded:
+        for patched in results:
+            checks: list[Check] = []
+            try:
+                prove_plan(
+                    stores,
+                    patched.plan,
+                    image=_kept_loaded(loaded, partial(stores.in_engine, source, patched.image)),
+                    base=partial(stores.in_engine, source, patched.base) if options.baseline else None,
+                    level=options.level,
+                    platform=patched.base.platform,
+                    progress=progress,
+                    checks=checks,
+                )
+            finally:
+                report.add((), checks, _platform(source, patched.base))
+            demand_no_failure(checks, "Nothing was published.")
+        published = publish(stores, source, [patched.image for patched in results], options.destinations)
+    report.image = ImageReport(published.references, published.digest, published.id)
+    return published
+
+
+def patch_image(
+    stores: Stores, source: Source, base: Image, recipes: Sequence[Recipe], report: Report
+) -> Patched:
+    """The derived image, once it has passed the static proof."""
+    wanted = named_files(recipes)
+    files = image_files(stores, source, base, wanted)
+    plan = plan_recipes(recipes, files, Launch.from_config(base.config))
+    image, finished, checks = base, files, plan.checks
+    changes: Changes = {}
+    if plan.changes:
+        digest = base.digest if source.digest else None
+        record = plan.record(RecordedBase(digest=digest, repository=source.repository, id=base.config_digest))
+        changes = plan.all_changes(record)
+        image = derive(base, files, changes, _labels(record), _history_comment(plan))
+        finished = image_files(stores, source, image, wanted)
+        checks = [*read_back(plan, finished, changes), *static_checks(plan, finished)]
+    report.add(plan.reports, checks, _platform(source, base))
+    if not plan.ok:
+        raise plan.error(NOTHING_BUILT)
+    demand_no_failure(checks, NOTHING_BUILT)
+    return Patched(base, plan, image, finished, changes)
+
+
+def _platform(source: Source, image: Image) -> str | None:
+    return image.platform if len(source.images) > 1 else None
+
+
+def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:
+    """Load the image when first asked, and leave it in the engine until `stack` closes."""
+    name = cache(lambda: stack.enter_context(in_engine()))
+    return lambda: nullcontext(name())
+
+
+def _labels(record: Record) -> dict[str, str]:
+    """Provenance lives in labels because a classic engine drops manifest annotations."""
+    applied = (recipe.name for recipe in record.recipes() if recipe.outcome is Outcome.APPLIED)
+    base = record.builds[-1].base or RecordedBase()
+    return {
+        "imagepatch.version": __version__,
+        "imagepatch.base": base.digest or "",
+        "imagepatch.recipes": ",".join(dict.fromkeys(applied)),
+        "imagepatch.record": sha256(record.encode()),
+    }
+
+
+def _history_comment(plan: Plan) -> str:
+    return "imagepatch: " + ", ".join(f"{report.name} {report.outcome}" for report in plan.reports)

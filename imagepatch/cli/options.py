@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_PLATFORM = "linux/amd64"
+
+
+class VerifyLevel(StrEnum):
+    ALL = "all"
+    CPU = "cpu"
+    STATIC = "static"
+
+
+def _complete_recipe(incomplete: str) -> list[str]:
+    from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes
+
+    folder = incomplete[: incomplete.rfind("/") + 1]
+    paths = (path for path in Path(folder).glob("*") if path.is_dir() or path.suffix in SUFFIXES)
+    names = [*bundled_recipes(), *sorted(folder + path.name + "/" * path.is_dir() for path in paths)]
+    return [name for name in names if name.startswith(incomplete)]
+
+
+_RECIPE = typer.Option(
+    "--recipe",
+    "-r",
+    metavar="RECIPE",
+    autocompletion=_complete_recipe,
+    help="A recipe file, a folder of recipes, or a bundled recipe's name. Repeats.",
+)
+Recipes = Annotated[list[str], _RECIPE]
+ImageOverride = Annotated[
+    str | None,
+    typer.Option(
+        "--image",
+        metavar="LOCATION",
+        help="The base, instead of the recipes' own: REPO@sha256:..., docker://..., oci:DIR[:TAG], "
+        "docker-archive:FILE or docker-daemon:NAME.",
+    ),
+]
+Platform = Annotated[
+    str, typer.Option("--platform", metavar="OS/ARCH", help="The platform to take from an index, or `all`.")
+]
+InsecureRegistries = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--insecure-registry", metavar="HOST[:PORT]", help="Allow plain HTTP to this registry. Repeats."
+    ),
+]
+AllowUnpinned = Annotated[
+    bool, typer.Option("--allow-unpinned", help="Accept a tag with no digest, and record the digest found.")
+]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON report on stdout, and nothing else there.")
+]
+Tags = Annotated[
+    list[str] | None, typer.Option("--tag", "-t", metavar="NAME", help="A name for the image. Repeats.")
+]
+Verify = Annotated[
+    VerifyLevel,
+    typer.Option("--verify", help="Every proof, those that need no GPU, or those that need no container."),
+]
+NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Leave out the runs on the base.")]
+Junit = Annotated[
+    Path | None, typer.Option("--junit", metavar="FILE", help="Also write the checks as JUnit XML.")
+]

@@ -1,0 +1,28 @@
+"""`imagepatch recipes`."""
+
+import sys
+
+from imagepatch.cli import options
+
+
+def command(as_json: options.Json = False) -> None:
+    """List the bundled recipes. Pass a name to --recipe."""
+    from imagepatch.cli.running import print_json, running
+    from imagepatch.cli.terminal import Span, table, write
+    from imagepatch.recipe.catalogue import bundled_recipes
+    from imagepatch.recipe.load import load_recipes
+    from imagepatch.report import REPORT_FORMAT
+
+    with running():
+        documents = [load_recipes([str(path)])[-1].document for path in bundled_recipes().values()]
+        if not as_json:
+            write(
+                table([[Span(each.name, "bold"), " ".join(each.summary.split())] for each in documents]),
+                sys.stdout,
+            )
+            return
+        keys = ("name", "summary", "links", "image", "requires")
+        recipes = [
+            {key: getattr(each, key) for key in keys} | {"path": each.origin.path} for each in documents
+        ]
+        print_json({"format": REPORT_FORMAT, "ok": True, "recipes": recipes})

@@ -1,0 +1,71 @@
+"""Writing lines for a person. Whatever text they hold, it reaches the terminal as text."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TextIO
+
+# Controls, C1 escapes, line separators, direction overrides, and surrogates from undecodable names.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# GitHub Actions and Azure Pipelines obey log lines that look like this.
+_CI_COMMAND = re.compile(r"^(\s*:):|(##)(?=\[|vso\[)")
+
+
+class Span(NamedTuple):
+    text: str
+    style: str = ""
+
+
+Line = Sequence[Span | str]
+
+
+def escaped(text: str) -> str:
+    """One line, with anything that a terminal would obey spelled out."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def inert(line: str) -> str:
+    return _CI_COMMAND.sub(lambda match: f"{match[1]} :" if match[1] else "## ", escaped(line))
+
+
+def split_lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").rstrip("\n").split("\n")
+
+
+def block(text: str, indent: str = "", style: str = "") -> Iterator[Line]:
+    for line in split_lines(text) if text else ():
+        yield [Span(indent + line, style)]
+
+
+def table(rows: Sequence[Line], indent: str = "") -> Iterator[Line]:
+    """Cells padded into columns."""
+    cells = [[Span(escaped(span.text), span.style) for span in _spans(row)] for row in rows]
+    widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield [
+            indent,
+            *(Span(text.ljust(width + 2), style) for (text, style), width in zip(row, widths, strict=True)),
+        ]
+
+
+def _spans(line: Line) -> list[Span]:
+    return [Span(part) if isinstance(part, str) else part for part in line]
+
+
+def write(lines: Iterable[Line], stream: TextIO) -> None:
+    if not (stream.isatty() or os.environ.get("FORCE_COLOR")):
+        plain = ("".join(span.text for span in _spans(line)) for line in lines)
+        text = "".join(inert(line).rstrip(" ") + "\n" for line in plain)
+        stream.write(
+            text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8")
+        )
+        stream.flush()
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, soft_wrap=True)
+    for line in lines:
+        styled = Text.assemble(*((inert(text), style) for text, style in _spans(line)))
+        styled.rstrip()
+        console.print(styled)

@@ -1,0 +1,1 @@
+"""What recipes would do to a file tree. Nothing here writes."""

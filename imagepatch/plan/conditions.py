@@ -1,0 +1,50 @@
+"""Whether an assertion or a version range holds for a file tree."""
+
+from functools import lru_cache
+
+from imagepatch.files import Files
+from imagepatch.plan.steps import why_not_found
+from imagepatch.plan.workspace import is_python
+from imagepatch.pyenv.environment import Environment, Found
+from imagepatch.recipe.conditions import Condition, FileAssertion, PackageRange
+from imagepatch.rewrite.assertions import check_assertion
+from imagepatch.rewrite.edits import ANYWHERE, Assertion
+from imagepatch.rewrite.results import Finding
+
+
+def why_not(condition: Condition, files: Files, environment: Environment) -> Finding | None:
+    """None when the condition holds."""
+    if isinstance(condition, PackageRange):
+        return _why_out_of_range(condition, environment)
+    return _why_assertion_fails(condition, files, environment)
+
+
+def _why_out_of_range(wanted: PackageRange, environment: Environment) -> Finding | None:
+    distribution = environment.distribution(wanted.package)
+    if distribution and wanted.admits(distribution.version):
+        return None
+    found = f"this has {distribution.name} {distribution.version}" if distribution else "it is not installed"
+    return Finding(
+        f"the recipe requires {wanted}, and {found}",
+        "Widen `requires` once you know that the fix is right here, or mark the recipe `optional`.",
+    )
+
+
+def _why_assertion_fails(wanted: FileAssertion, files: Files, environment: Environment) -> Finding | None:
+    place = environment.locate(wanted.file)
+    if not isinstance(place, Found):
+        return why_not_found(wanted.file, place)
+    return _check(wanted.assertion, files.read(place.path), place.path)
+
+
+# The same bytes are checked after the recipe, after all recipes, and again in the finished image.
+@lru_cache(maxsize=64)
+def _check(assertion: Assertion, content: bytes, path: str) -> Finding | None:
+    if is_python(path, content) or assertion.where != ANYWHERE:
+        return check_assertion(assertion, content, path)
+    found = content.replace(b"\r\n", b"\n").count(assertion.pattern.encode())
+    if found == 0 if assertion.lacks else found == assertion.count or (found and assertion.count is None):
+        return None
+    return Finding(
+        f"the text occurs {found} times", "In a file that is not Python, an assertion is literal text."
+    )

@@ -1,0 +1,104 @@
+"""A recipe's `examples`, run through the planner on a tree of one file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from imagepatch.errors import CheckError, UsageError
+from imagepatch.plan.planner import plan_recipes
+from imagepatch.plan.result import Plan
+from imagepatch.plan.workspace import is_python
+from imagepatch.pyenv.launch import Launch
+from imagepatch.pyenv.memory import MemoryFiles
+from imagepatch.recipe.catalogue import find_recipes
+from imagepatch.recipe.conditions import FileAssertion
+from imagepatch.recipe.load import Recipe, load_recipes
+from imagepatch.recipe.model import Example
+from imagepatch.recipe.steps import Patch, Step
+from imagepatch.report import Check, Result
+from imagepatch.rewrite.diffs import unified_diff
+from imagepatch.rewrite.results import Outcome
+from imagepatch.rewrite.review import same_tree
+
+_SITE = "/example/site-packages"
+
+
+def check_recipes(names: Sequence[str], checks: list[Check]) -> None:
+    """Load each recipe by itself and run its examples, so that one broken recipe hides no other."""
+    errors = []
+    done = set()
+    for path in [path for name in names for path in find_recipes(name)]:
+        try:
+            recipes = load_recipes([str(path)])
+        except UsageError as error:
+            checks.append(Check("static", str(path), "the recipe loads", Result.FAILED, error.message))
+            errors.append(error)
+            continue
+        for recipe in recipes:
+            identity = Path(recipe.document.origin.path).resolve()
+            if identity not in done:
+                done.add(identity)
+                checks += [
+                    Check("static", recipe.name, "the recipe loads", Result.PASSED),
+                    *_run_examples(recipe),
+                ]
+    if errors:
+        raise errors[0]
+    if failed := [check.name for check in checks if check.result is Result.FAILED]:
+        raise CheckError(f"failed: {', '.join(failed)}", "Mend the edits or the example.")
+
+
+def _run_examples(recipe: Recipe) -> Iterator[Check]:
+    if not recipe.document.examples:
+        yield Check("static", recipe.name, "examples", Result.NOT_RUN, "the recipe has none")
+    for example in recipe.document.examples:
+        problem = _problem(recipe, example)
+        result = Result.FAILED if problem else Result.PASSED
+        yield Check("static", recipe.name, f"example at {example.origin.at()}", result, problem or "")
+
+
+def _problem(recipe: Recipe, example: Example) -> str | None:
+    file = recipe.file_of(example)
+    path = file if file.startswith("/") else f"{_SITE}/{file}"
+    narrowed = _narrowed(recipe, file, optional=example.outcome == Outcome.SKIPPED)
+
+    def plan_on(content: bytes) -> Plan:
+        return plan_recipes([narrowed], MemoryFiles({path: content}), Launch.from_config({}))
+
+    before = example.before.encode()
+    plan = plan_on(before)
+    outcome = plan.reports[0].outcome
+    if outcome != example.outcome and (example.outcome or not outcome.ok):
+        reason = "" if plan.ok else f"\n{plan.error().message}"
+        return f"the outcome is {outcome}, not {example.outcome or Outcome.APPLIED}{reason}"
+    if example.after is None:
+        return None
+    after = (plan.changes[path].content or b"") if path in plan.changes else before
+    expected = example.after.encode()
+    if after != expected and not (is_python(path, after) and same_tree(after, expected)):
+        return "the result is not `after`:\n" + unified_diff(expected, after, file)
+    if plan_on(after).changes:
+        return "a second run changes the result again"
+    return None
+
+
+def _narrowed(recipe: Recipe, file: str, *, optional: bool) -> Recipe:
+    """The recipe and its includes as far as they concern one file. An example has no packages or versions."""
+    recipes = list(recipe.with_includes())
+    on_file = all(isinstance(each, FileAssertion) and each.file == file for each in recipe.fixed_when)
+    return Recipe(
+        structs.replace(recipe.document, optional=optional and recipe.document.optional),
+        edits=tuple(_only(step, file) for each in recipes for step in each.edits if file in step.files),
+        asserts=tuple(assertion for each in recipes for assertion in each.asserts if assertion.file == file),
+        requires=(),
+        fixed_when=recipe.fixed_when if on_file else (),
+    )
+
+
+def _only(step: Step, file: str) -> Step:
+    if not isinstance(step.edit, Patch):
+        return step
+    diffs = tuple(diff for diff in step.edit.diffs if file in (diff.old_path, diff.new_path))
+    return replace(step, edit=Patch(diffs), files=(file,))

@@ -1,0 +1,169 @@
+"""Recipes and a file tree in, a plan out. `build`, `plan`, `apply`, `verify` and `audit` all use it."""
+
+from collections.abc import Sequence
+
+from imagepatch.files import Change, Files
+from imagepatch.plan.conditions import why_not
+from imagepatch.plan.result import Plan, PlannedRecipe
+from imagepatch.plan.static import static_checks
+from imagepatch.plan.steps import StepRunner, edit_report
+from imagepatch.plan.vouching import last_applied, vouches
+from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
+from imagepatch.pyenv.bytecode import stale_bytecode
+from imagepatch.pyenv.launch import Launch
+from imagepatch.recipe.load import Recipe
+from imagepatch.record import RECORD_PATH, Record, read_record
+from imagepatch.report import EditReport, RecipeReport
+from imagepatch.rewrite.diffs import unified_diff
+from imagepatch.rewrite.results import Finding, Outcome
+from imagepatch.rewrite.review import review
+
+
+def plan_recipes(
+    recipes: Sequence[Recipe],
+    files: Files,
+    launch: Launch,
+    *,
+    record_path: str = RECORD_PATH,
+    record: Record | None = None,
+) -> Plan:
+    """`record` stands in for the one at `record_path`; an empty one vouches for nothing."""
+    plan = Plan(Workspace(files, launch), record or read_record(files, record_path), record_path)
+    for recipe in recipes:
+        plan.recipes.append(_RecipeRun(plan, recipe).run())
+    if plan.ok:
+        _drop_stale_bytecode(plan)
+    plan.checks = static_checks(plan, plan.workspace.files)
+    if plan.ok:
+        plan.changes = plan.workspace.net_changes() | dict.fromkeys(plan.stale_bytecode, Change(None))
+    return plan
+
+
+def _drop_stale_bytecode(plan: Plan) -> None:
+    """A fix made by other means may have left bytecode that Python runs without a look at the source."""
+    for planned in plan.recipes:
+        environment = plan.workspace.environment(planned.recipe.python)
+        for file in planned.files:
+            if file.after is not None and file.path not in plan.workspace.files.changes:
+                plan.stale_bytecode += stale_bytecode(environment, file.path)
+
+
+class _RecipeRun:
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        document = recipe.document
+        self._plan = plan
+        self._recipe = recipe
+        self._files = RecipeFiles(plan.workspace, recipe.python)
+        self._report = RecipeReport(
+            name=recipe.name,
+            outcome=Outcome.PRESENT,
+            summary=document.summary.strip(),
+            links=document.links,
+            hash=recipe.hash,
+        )
+        self._planned = PlannedRecipe(recipe, self._report)
+
+    def run(self) -> PlannedRecipe:
+        report, planned, workspace = self._report, self._planned, self._plan.workspace
+        before = dict(workspace.files.changes)
+        if not (self._vouched() or self._retired() or self._inapplicable()):
+            self._edit()
+        if planned.failures:
+            workspace.restore(before)
+            report.outcome, report.detail = planned.failures[0].outcome, planned.failures[0].message
+            if self._recipe.document.optional and report.outcome in (Outcome.INAPPLICABLE, Outcome.DRIFTED):
+                report.outcome, report.detail = Outcome.SKIPPED, f"{report.outcome}: {report.detail}"
+                for edit in report.edits:
+                    edit.outcome = Outcome.SKIPPED if edit.outcome is Outcome.APPLIED else edit.outcome
+        elif planned.in_force:
+            planned.files = list(self._files.by_path.values())
+            report.diff = "".join(
+                unified_diff(file.before, file.after, file.path)
+                for file in planned.files
+                if file.before != file.after
+            )
+        report.packages = self._packages()
+        return planned
+
+    def _vouched(self) -> bool:
+        record = self._plan.record(None)
+        entry = last_applied(record, self._recipe.hash)
+        files, environment = self._plan.workspace.files, self._files.environment
+        if not self._recipe.edits or entry is None:
+            return False
+        if not vouches(record, entry, self._recipe.edited_files, files, environment):
+            return False
+        recorded_paths = {file.file: file.path for file in entry.files}
+        for step in self._recipe.edits:
+            for name in step.files:
+                file = self._files.open(name)
+                if not isinstance(file, PlannedFile):
+                    file = self._files.absent(name, recorded_paths[name])
+                self._report.edits.append(edit_report(file, Outcome.PRESENT))
+                self._report.edits[-1].source = step.source
+        self._planned.vouched = True
+        self._report.detail = "the record vouches for it"
+        return True
+
+    def _retired(self) -> bool:
+        conditions, files = self._recipe.fixed_when, self._plan.workspace.files
+        if not conditions or any(why_not(each, files, self._files.environment) for each in conditions):
+            return False
+        self._report.outcome = Outcome.RETIRED
+        self._report.detail = "fixed upstream: " + " and ".join(map(str, conditions))
+        return True
+
+    def _inapplicable(self) -> bool:
+        for wanted in self._recipe.requires:
+            if finding := why_not(wanted, self._plan.workspace.files, self._files.environment):
+                self._fail(wanted.package, Outcome.INAPPLICABLE, finding, wanted.source)
+        return bool(self._planned.failures)
+
+    def _fail(self, file: str, outcome: Outcome, finding: Finding, source: str) -> None:
+        self._planned.failures.append(edit_report(file, outcome, finding))
+        self._planned.failures[-1].source = source
+
+    def _edit(self) -> None:
+        report = self._report
+        if not self._recipe.edits:
+            self._stand_for_includes()
+            return
+        runner = StepRunner(self._files)
+        report.edits = [edit for step in self._recipe.edits for edit in runner.run(step)]
+        self._planned.not_run = runner.not_run
+        if all(edit.outcome.ok for edit in report.edits):
+            self._review()
+        self._planned.failures = [edit for edit in report.edits if not edit.outcome.ok]
+        if any(edit.outcome is Outcome.APPLIED for edit in report.edits):
+            report.outcome = Outcome.APPLIED
+
+    def _review(self) -> None:
+        last_edits: dict[str, EditReport] = {
+            edit.file: edit for edit in self._report.edits if edit.outcome is Outcome.APPLIED
+        }
+        for path, edit in last_edits.items():
+            file = self._files.by_path[path]
+            if file.after is None or not is_python(path, file.after):
+                continue
+            verdict = review(file.moved_from if file.before is None else file.before, file.after, path)
+            self._planned.not_run += verdict.not_run
+            if verdict.findings:
+                edit.outcome = Outcome.REJECTED
+                edit.message = "; ".join(finding.message for finding in verdict.findings)
+                edit.hint = verdict.findings[0].hint
+                edit.excerpts = [excerpt for finding in verdict.findings for excerpt in finding.excerpts]
+
+    def _stand_for_includes(self) -> None:
+        """A recipe with no edits of its own has the outcome of those that it includes."""
+        names = {recipe.name for recipe in self._recipe.includes}
+        outcomes = [each.report.outcome for each in self._plan.recipes if each.recipe.name in names]
+        ranked = (Outcome.APPLIED, Outcome.PRESENT, Outcome.SKIPPED, Outcome.RETIRED)
+        self._report.outcome = min(outcomes, key=lambda each: ranked.index(each) if each.ok else -1)
+        self._report.detail = "through " + ", ".join(recipe.name for recipe in self._recipe.includes)
+
+    def _packages(self) -> dict[str, str]:
+        packages = {file.package: file.version or "" for file in self._files.by_path.values() if file.package}
+        for wanted in self._recipe.requires:
+            if distribution := self._files.environment.distribution(wanted.package):
+                packages[distribution.name] = distribution.version
+        return dict(sorted(packages.items()))

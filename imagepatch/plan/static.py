@@ -1,0 +1,102 @@
+"""The static proof: what can be shown of a plan from the files alone."""
+
+from collections.abc import Iterator
+
+from imagepatch.files import Changes, Files
+from imagepatch.plan.conditions import why_not
+from imagepatch.plan.result import Plan, PlannedRecipe
+from imagepatch.plan.steps import edit_report, why_not_found
+from imagepatch.plan.workspace import PlannedFile
+from imagepatch.pyenv.environment import Environment, Found, Missing
+from imagepatch.report import Check, Result
+from imagepatch.rewrite.results import Finding, Outcome
+
+
+def static_checks(plan: Plan, finished: Files) -> list[Check]:
+    """Check every recipe on the tree as all of them leave it. One that does not hold there is `rejected`."""
+    environments: dict[str | None, Environment] = {}
+    checks: list[Check] = []
+    for planned in plan.recipes:
+        python = planned.recipe.python
+        environment = environments.setdefault(python, Environment(finished, plan.workspace.launch, python))
+        checks += _edit_checks(planned)
+        if planned.in_force:
+            _confirm_serving(planned, finished, environment)
+            checks += _assertion_checks(planned, finished, environment)
+        else:
+            reason = f"the recipe is {planned.report.outcome}"
+            checks += [_check(planned, str(each), Result.NOT_RUN, reason) for each in planned.recipe.asserts]
+    return checks
+
+
+def read_back(plan: Plan, finished: Files, written: Changes) -> Iterator[Check]:
+    """That a finished image holds each planned file, and with them everything else that was written."""
+    wrong = [
+        path
+        for path, change in written.items()
+        if (finished.read(path) if finished.stat(path) else None) != change.content
+    ]
+    for planned in plan.recipes:
+        if planned.files:
+            result = Result.FAILED if wrong else Result.PASSED
+            detail = f"other bytes at {', '.join(wrong)}" if wrong else f"{len(written)} paths read back"
+            yield _check(planned, "the image holds the planned bytes", result, detail)
+
+
+def _check(planned: PlannedRecipe, name: str, result: Result, detail: str = "") -> Check:
+    return Check("static", planned.recipe.name, name, result, detail)
+
+
+def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
+    report = planned.report
+    if not planned.recipe.edits:
+        return
+    if planned.vouched:
+        yield _check(planned, "the files are as the record gives them", Result.PASSED)
+    elif report.outcome is Outcome.RETIRED:
+        yield _check(planned, "`fixed_when` holds", Result.PASSED, report.detail)
+    else:
+        result = Result.PASSED if planned.in_force else Result.NOT_RUN if report.outcome.ok else Result.FAILED
+        yield _check(planned, "each edit is confirmed", result, report.detail)
+    for reason in dict.fromkeys(planned.not_run):
+        yield _check(planned, "a check of the edited code", Result.NOT_RUN, reason)
+
+
+def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Environment) -> None:
+    """A later edit may have added a file that an import finds first."""
+    for file in planned.files:
+        place = environment.locate(file.file)
+        if isinstance(place, Found):
+            if place.path != file.path:
+                hint = "Edit the copy that serves, or remove it."
+                _reject(
+                    planned, file, Finding(f"once all recipes are applied, {place.path} shadows it", hint)
+                )
+        elif not isinstance(place, Missing) or finished.stat(file.path):
+            _reject(planned, file, why_not_found(file.file, place))
+
+
+def _assertion_checks(planned: PlannedRecipe, finished: Files, environment: Environment) -> Iterator[Check]:
+    for assertion in planned.recipe.asserts:
+        finding = why_not(assertion, finished, environment)
+        if finding is None:
+            yield _check(planned, str(assertion), Result.PASSED)
+            continue
+        yield _check(planned, str(assertion), Result.FAILED, finding.message)
+        file = next((file for file in planned.files if file.file == assertion.file), assertion.file)
+        hint = finding.hint or "Mend the edits or the assertion."
+        failed = Finding(f"the assertion fails: {finding.message}", hint, finding.excerpts)
+        _reject(planned, file, failed, assertion.source)
+
+
+def _reject(planned: PlannedRecipe, file: PlannedFile | str, finding: Finding, source: str = "") -> None:
+    """Lay the failure on the file's last edit, or else on the recipe's."""
+    report = planned.report
+    failure = edit_report(file, Outcome.REJECTED, finding)
+    edits = [edit for edit in report.edits if edit.file == failure.file] or report.edits
+    failure.source = source or edits[-1].source
+    planned.failures.append(failure)
+    if edits and edits[-1].outcome.ok:
+        edits[-1].outcome, edits[-1].message, edits[-1].hint = Outcome.REJECTED, finding.message, finding.hint
+    if planned.in_force:
+        report.outcome, report.detail = Outcome.REJECTED, finding.message

@@ -1,0 +1,53 @@
+"""What recipes would do to each of several images. Nothing is written."""
+
+from collections.abc import Sequence
+
+from imagepatch.errors import CheckError, ImagepatchError
+from imagepatch.image.stores import Stores
+from imagepatch.plan.planner import plan_recipes
+from imagepatch.progress import Progress
+from imagepatch.recipe.load import Recipe
+from imagepatch.report import BaseReport, ErrorReport, ImagesReport, Report
+from imagepatch.targets import named_files, open_targets
+
+
+def preview(
+    stores: Stores,
+    recipes: Sequence[Recipe],
+    locations: Sequence[str],
+    platform: str,
+    progress: Progress,
+    report: ImagesReport,
+) -> None:
+    """An image that cannot be read is one failed row, and the rest go on."""
+    errors: list[ImagepatchError] = []
+    for location in locations:
+        row = Report(base=BaseReport(location))
+        report.images.append(row)
+        try:
+            _preview_one(stores, recipes, location, platform, progress, row)
+            row.ok = True
+        except ImagepatchError as error:
+            row.error = ErrorReport(error.message, error.hint)
+            errors.append(error)
+    if errors and len(locations) == 1:
+        raise errors[0]
+    if errors:
+        worst = max(errors, key=lambda error: error.exit_code)
+        raise type(worst)(
+            f"{len(errors)} of {len(locations)} images failed", "Each is explained above the table."
+        )
+
+
+def _preview_one(
+    stores: Stores, recipes: Sequence[Recipe], location: str, platform: str, progress: Progress, row: Report
+) -> None:
+    failure: CheckError | None = None
+    for target in open_targets(stores, location, platform, progress, named_files(recipes)):
+        row.base = target.base
+        plan = plan_recipes(recipes, target.files, target.launch)
+        row.add(plan.reports, plan.checks, target.platform)
+        if not plan.ok:
+            failure = failure or plan.error()
+    if failure:
+        raise failure
