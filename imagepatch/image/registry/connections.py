@@ -157,7 +157,7 @@ class Connections:
             if self.is_insecure(origin):
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         options = {"maxsize": POOL_SIZE, "ssl_context": context, "cert_reqs": context and context.verify_mode}
-        proxy = _proxy_for(origin)
+        proxy = proxy_for(origin)
         if proxy is None:
             return urllib3.PoolManager(1, None, **options)
         return urllib3.ProxyManager(
@@ -191,7 +191,7 @@ class Connections:
         return type("WatchedPool", (pool_class,), {"ConnectionCls": connection_class})
 
 
-def _proxy_for(origin: Origin) -> urllib3.util.Url | None:
+def proxy_for(origin: Origin) -> urllib3.util.Url | None:
     if origin.is_loopback or not urllib.request.getproxies():
         return None
 

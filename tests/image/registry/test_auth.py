@@ -38,6 +38,14 @@ def test_a_public_image_needs_no_login_even_with_a_missing_helper(client, secure
     assert "docker-credential-absent is not on PATH" in raised.value.hint
 
 
+def test_a_stored_bearer_token_is_sent_as_it_is(client, secured, login, base):
+    server = secured("token")
+    token = server.tokens.sign([{"type": "repository", "name": base.repository, "actions": ["pull"]}])
+    login(server.host, {"registrytoken": token})
+    assert client.image(server, base).digest == base.digest
+    assert server.tokens.issued[-1] == token
+
+
 def test_netrc_is_not_read(client, secured, base, home):
     (home / ".netrc").write_text(f"default login {USER} password {PASSWORD}\n")
     with pytest.raises(SurroundingsError, match="401") as raised:

@@ -2,7 +2,9 @@
 
 import json
 import random
+import signal
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -40,10 +42,14 @@ def build(tmp_path, base, target):
 
 
 @pytest.fixture
-def right_digest(build, registry, target, tmp_path):
-    """What a build with no faults gives."""
-    arguments = [*build(registry, registry)[:-1], f"{registry.repository()}:calm"]
-    return report_of(*arguments, env={"IMAGEPATCH_CACHE": str(tmp_path / "calm")})["image"]["digest"]
+def calm_digest(registry, tmp_path):
+    """The digest with no faults and another cache. The record names the host of the base, so keep that."""
+
+    def digest(arguments):
+        elsewhere = [*arguments[:-1], f"{registry.repository()}:calm"]
+        return report_of(*elsewhere, env={"IMAGEPATCH_CACHE": str(tmp_path / "calm")})["image"]["digest"]
+
+    return digest
 
 
 @contextmanager
@@ -83,7 +89,7 @@ def stormy(server, certificates, seed):
 
 @pytest.mark.parametrize(("kind", "seed"), [("basic", 1), ("basic", 2), ("token", 3), ("token", 4)])
 def test_the_right_image_or_a_clear_failure(
-    build, secured, certificates, registry, login, target, right_digest, pulled_digest, kind, seed
+    build, secured, certificates, registry, login, target, calm_digest, pulled_digest, kind, seed
 ):
     server = secured(kind)
     with stormy(server, certificates, seed) as proxy:
@@ -100,14 +106,17 @@ def test_the_right_image_or_a_clear_failure(
             assert done.returncode == 3, done.stderr
             assert report["error"]["hint"]
             assert "has a bug" not in done.stdout + done.stderr
-            proxy.fault = lambda *_: None
-            report = report_of(*arguments)
-    assert report["image"]["digest"] == right_digest == pulled_digest(target)
+        proxy.fault = lambda *_: None
+        # After a failure, the same cache must serve a good build.
+        report = report_of(*arguments) if done.returncode else report
+        assert report["image"]["digest"] == calm_digest(arguments) == pulled_digest(target)
 
 
-@pytest.mark.parametrize("damage", [Answer.flipped, lambda answer: answer.cut(0)], ids=["corrupt", "cut"])
+@pytest.mark.parametrize(
+    "damage", [Answer.flipped, lambda answer: Answer(body=answer.body[:-9])], ids=["corrupt", "short"]
+)
 def test_a_damaged_layer_moves_no_tag_and_is_not_cached(
-    build, proxy, registry, image, target, right_digest, pulled_digest, damage
+    build, proxy, registry, image, target, calm_digest, pulled_digest, damage
 ):
     damaged = image.layers[1].digest
     proxy.fault = lambda call, forward: call.reads_blob and damaged in call.path and damage(forward(call))
@@ -117,4 +126,26 @@ def test_a_damaged_layer_moves_no_tag_and_is_not_cached(
     proxy.calls.clear()
     report_of(*build(proxy, proxy))
     assert any(call.reads_blob and damaged in call.path for call in proxy.calls)
-    assert pulled_digest(target) == right_digest
+    assert pulled_digest(target) == calm_digest(build(proxy, proxy))
+
+
+@pytest.mark.parametrize("stalled", ["download", "upload"])
+def test_an_interrupt_ends_a_stalled_transfer(build, proxy, registry, image, target, monkeypatch, stalled):
+    monkeypatch.setenv("IMAGEPATCH_REGISTRY_TIMEOUT", "3600")
+    reached = threading.Event()
+
+    def stall(call, _):
+        if call.writes_blob if stalled == "upload" else image.layers[1].digest in call.path:
+            reached.set()
+            return Answer().cut(-1, "stall")
+        return None
+
+    proxy.fault = stall
+    with subprocess.Popen([*IMAGEPATCH, *build(proxy, proxy)]) as process:
+        try:
+            assert reached.wait(120)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 143
+        finally:
+            process.kill()
+    assert registry.tags(target.name) == []

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
+from imagepatch.image.registry.connections import Origin, proxy_for
 from tests.support.fault_proxy import Answer, fault_proxy, serving
 
 REMOTE = SimpleNamespace(host="registry.invalid:5000")
@@ -102,3 +103,19 @@ def test_a_registry_that_takes_itself_for_plain_http_stays_on_tls(
 def test_the_flag_takes_a_host(new_client):
     with pytest.raises(UsageError, match="HOST or HOST:PORT"):
         new_client(insecure=["registry.invalid/team"])
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "is_proxied"),
+    [
+        (".corp.invalid", "r.corp.invalid", False),
+        (".corp.invalid", "r.invalid", True),
+        ("r.invalid:5000", "r.invalid:5000", False),
+        ("192.0.2.0/24", "192.0.2.7:5000", False),
+        ("*", "r.invalid", False),
+    ],
+)
+def test_no_proxy(monkeypatch, no_proxy, host, is_proxied):
+    monkeypatch.setenv("HTTPS_PROXY", "127.0.0.1:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert bool(proxy_for(Origin.of(f"https://{host}"))) is is_proxied
