@@ -47,6 +47,10 @@ def case(*values):
     return pytest.param(*values, marks=[pytest.mark.heavy] * heavy)
 
 
+def load(recipe):
+    return load_recipes([str(RECIPES / f"{recipe}.yaml")])[-1]
+
+
 def outcomes(recipe, root, *, write=False):
     """Plan a bundled recipe on a root, with no record: the outcome of it and of each that it includes."""
     plan = plan_recipes(

@@ -2,15 +2,14 @@
 
 import pytest
 
-from imagepatch.recipe.load import load_recipes
 from tests.catalogue.cpu_environment import run_probe
-from tests.catalogue.releases import CHECKED, RECIPES, install, outcomes, replace_once
+from tests.catalogue.releases import CHECKED, RECIPES, install, load, outcomes, replace_once
 
 pytestmark = pytest.mark.heavy
 
 
 def probe_of(recipe):
-    (probe,) = load_recipes([str(RECIPES / f"{recipe}.yaml")])[-1].probes
+    (probe,) = load(recipe).probes
     return probe
 
 
