@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 .PHONY: demo test test-all catalogue lint bench constraints
 
 demo: $(VENV)/.installed
-	$(BIN)/python examples/demo/make_base.py build/demo/base
+	@$(BIN)/python examples/demo/make_base.py build/demo/base
 	$(BIN)/imagepatch build --recipe gemma4.yaml --image oci:build/demo/base \
 		--output oci:build/demo/patched:gemma4 --verify static
 

@@ -22,7 +22,7 @@ from imagepatch.recipe.load import Recipe
 from imagepatch.record import Record, RecordedBase
 from imagepatch.report import BaseReport, Check, ImageReport, Report
 from imagepatch.rewrite.results import Outcome
-from imagepatch.targets import image_files, named_files
+from imagepatch.targets import image_files, named_files, platform_label
 
 NOTHING_BUILT = "Nothing was built."
 
@@ -73,10 +73,13 @@ def build(
                     checks=checks,
                 )
             finally:
-                report.add((), checks, _platform(source, patched.base))
+                report.add((), checks, platform_label(source, patched.base))
             demand_no_failure(checks, "Nothing was published.")
         published = publish(stores, source, [patched.image for patched in results], options.destinations)
-    report.image = ImageReport(published.references, published.digest, published.id)
+    pinned = [
+        f"{name}@{published.digest}" for name in options.destinations.names if options.destinations.push
+    ]
+    report.image = ImageReport(published.references, published.digest, published.id, pinned)
     return published
 
 
@@ -90,21 +93,17 @@ def patch_image(
     image, finished, checks = base, files, plan.checks
     changes: Changes = {}
     if plan.changes:
-        digest = base.digest if source.digest else None
+        digest = source.digest_of(base)
         record = plan.record(RecordedBase(digest=digest, repository=source.repository, id=base.config_digest))
         changes = plan.all_changes(record)
         image = derive(base, files, changes, _labels(record), _history_comment(plan))
         finished = image_files(stores, source, image, wanted)
         checks = [*read_back(plan, finished, changes), *static_checks(plan, finished)]
-    report.add(plan.reports, checks, _platform(source, base))
+    report.add(plan.reports, checks, platform_label(source, base))
     if not plan.ok:
         raise plan.error(NOTHING_BUILT)
     demand_no_failure(checks, NOTHING_BUILT)
     return Patched(base, plan, image, finished, changes)
-
-
-def _platform(source: Source, image: Image) -> str | None:
-    return image.platform if len(source.images) > 1 else None
 
 
 def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:

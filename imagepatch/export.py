@@ -26,7 +26,8 @@ _HEADER = b"# Written by imagepatch"
 _DELETE = "import os, sys; [os.remove(path) for path in sys.argv[1:] if os.path.lexists(path)]"
 _CHECK_BASE = (
     "import hashlib, sys; pairs = zip(sys.argv[1::2], sys.argv[2::2]); "
-    "other = [path for path, digest in pairs if hashlib.sha256(open(path, 'rb').read()).hexdigest() != digest]; "
+    "other = [path for path, digest in pairs "
+    "if hashlib.sha256(open(path, 'rb').read()).hexdigest() != digest]; "
     "sys.exit('BASE is not the image that this was exported from: %s differ' % other if other else 0)"
 )
 
@@ -79,11 +80,11 @@ def export(
 
 
 def _archive(patched: Patched) -> bytes:
-    """ADD keeps a tar's owners and modes on every builder. COPY takes modes from the context, where git loses them."""
+    """ADD keeps a tar's owners and modes. COPY takes modes from the context, where git loses them."""
     written = [path for path, change in patched.changes.items() if change.content is not None]
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for path in sorted({*written, *(parent for path in written for parent in parents(path))}):
+        for path in sorted({*written, *(parent for file in written for parent in parents(file))}):
             entry = patched.files.stat(path)
             assert entry
             content = patched.changes[path].content if entry.kind is Kind.FILE else None
@@ -125,7 +126,7 @@ def _from(source: Source, patched: Patched) -> str:
         return f"FROM {platform}{source.origin}"
     name = source.location.name if isinstance(source.location, InEngine) else patched.base.config_digest
     return (
-        "# The base came from no registry. Load it into the engine; if it has another name there, pass that as BASE.\n"
+        "# The base came from no registry. Load it into the engine, and pass its name there as BASE.\n"
         f"ARG BASE={name}\nFROM ${{BASE}}"
     )
 

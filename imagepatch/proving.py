@@ -33,32 +33,45 @@ def prove_plan(
     progress: Progress,
     checks: list[Check],
 ) -> None:
+    subjects = subjects_of(plan, checks)
+    prove(stores, image, base, subjects, level=level, platform=platform, progress=progress, checks=checks)
+
+
+def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
+    """What there is to prove. The proofs of skipped recipes go into `checks` as not run."""
     subjects = []
     for planned in plan.recipes:
         if planned.report.outcome is Outcome.SKIPPED:
             checks += _left_out(planned.recipe)
         else:
             subjects.append(_subject(plan, planned))
-    prove(stores, image, base, subjects, level=level, platform=platform, progress=progress, checks=checks)
+    return subjects
+
+
+def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
+    """A recipe's files as the whole plan leaves them: a later recipe may have changed one again."""
+    finished = plan.workspace.files
+    return [
+        PatchedFile(
+            file.path, file.module, sha256(finished.read(file.path)) if finished.stat(file.path) else None
+        )
+        for file in planned.files
+    ]
 
 
 def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
-    recipe, finished = planned.recipe, plan.workspace.files
+    recipe = planned.recipe
+    environment = plan.workspace.environment(recipe.python)
+    covered = {each.name for each in recipe.with_includes()}
     return Subject(
         name=recipe.name,
         probes=recipe.probes,
         smoke=recipe.smoke,
         smoke_replaced_by=recipe.smoke_replaced_by,
-        applied=planned.report.outcome is Outcome.APPLIED,
-        # A later recipe may have changed the same file again.
-        files=[
-            PatchedFile(
-                file.path, file.module, sha256(finished.read(file.path)) if finished.stat(file.path) else None
-            )
-            for file in planned.files
-        ],
-        interpreter=plan.workspace.environment(recipe.python).interpreter,
-        launch=plan.workspace.launch,
+        applied=any(each.name in covered and each.outcome is Outcome.APPLIED for each in plan.reports),
+        files=patched_files(plan, planned),
+        interpreter=environment.interpreter,
+        launch=environment.serving_launch,
     )
 
 

@@ -62,6 +62,8 @@ class ImageReport(Struct):
     references: list[str] = []
     digest: str | None = None
     id: str | None = None
+    pinned: list[str] = []
+    """Each pushed tag with its digest, as a deployment should name it."""
 
 
 class ErrorReport(Struct):

@@ -38,6 +38,11 @@ def image_files(stores: Stores, source: Source, image: Image, wanted: Collection
     return stores.files(source, image, worth_keeping, wanted={*wanted, RECORD_PATH})
 
 
+def platform_label(source: Source, image: Image) -> str | None:
+    """Reports name a platform only where there are several to tell apart."""
+    return image.platform if len(source.images) > 1 else None
+
+
 def open_targets(
     stores: Stores, location: str, platform: str, progress: Progress, wanted: Collection[str] = ()
 ) -> Iterator[Target]:
@@ -45,7 +50,7 @@ def open_targets(
     if location.startswith(WHEELS_PREFIX):
         from imagepatch.pyenv.wheels import fetch_wheels
 
-        files, launch = fetch_wheels(location.removeprefix(WHEELS_PREFIX), stores.cache.root, progress)
+        files, launch = fetch_wheels(location.removeprefix(WHEELS_PREFIX), stores.cache.wheels, progress)
         yield Target(files, launch, BaseReport(location))
         return
     source = stores.open(location, platform)
@@ -54,7 +59,7 @@ def open_targets(
             image_files(stores, source, image, wanted),
             Launch.from_config(image.config),
             BaseReport(source.reference, source.digest),
-            image.platform if len(source.images) > 1 else None,
+            platform_label(source, image),
         )
 
 

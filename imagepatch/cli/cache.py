@@ -32,7 +32,7 @@ def command(
     from imagepatch.image.cache import SECTIONS, Cache, parse_size
     from imagepatch.report import REPORT_FORMAT
 
-    with running():
+    with running(as_json):
         is_pruning = prune or action == "prune"
         if action not in ("show", "prune") or (keep and not is_pruning):
             raise UsageError(

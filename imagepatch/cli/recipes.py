@@ -13,7 +13,7 @@ def command(as_json: options.Json = False) -> None:
     from imagepatch.recipe.load import load_recipes
     from imagepatch.report import REPORT_FORMAT
 
-    with running():
+    with running(as_json):
         documents = [load_recipes([str(path)])[-1].document for path in bundled_recipes().values()]
         if not as_json:
             write(

@@ -57,10 +57,15 @@ def reporting(
 
 
 @contextmanager
-def running() -> Iterator[Progress]:
-    """For a command that prints its own result and has no report."""
-    with reporting(Report(), False, summary) as progress:
-        yield progress
+def running(as_json: bool = False) -> Iterator[Progress]:
+    """For a command that prints its own result, so that only a failure is reported."""
+    report = Report()
+    try:
+        with reporting(report, False, summary) as progress:
+            yield progress
+    finally:
+        if as_json and report.error:
+            print_json(report)
 
 
 def _explain(error: BaseException) -> tuple[int, ErrorReport]:
@@ -80,7 +85,7 @@ def _explain(error: BaseException) -> tuple[int, ErrorReport]:
             traceback.print_exception(error)
         frame = traceback.extract_tb(error.__traceback__)[-1]
         error = SurroundingsError(
-            f"imagepatch has a bug: {type(error).__name__}: {error} ({Path(frame.filename).name}:{frame.lineno})",
+            f"imagepatch has a bug: {error!r} ({Path(frame.filename).name}:{frame.lineno})",
             "Please report it, with the traceback that IMAGEPATCH_DEBUG=1 prints.",
         )
     return error.exit_code, ErrorReport(error.message, error.hint)

@@ -67,7 +67,7 @@ def recipe_lines(recipe: RecipeReport) -> Iterator[Line]:
     if recipe.outcome.ok:
         yield from block(recipe.detail, "  ")
     if recipe.outcome is not Outcome.APPLIED or len(recipe.edits) > 1:
-        places = [
+        places: list[Line] = [
             [
                 outcome_span(edit.outcome),
                 edit.file + (":" + ",".join(map(str, edit.lines)) if edit.lines else ""),
@@ -104,14 +104,14 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
         if check.log:
             yield [f"    full log: {check.log}"]
     counts = Counter(check.result for check in checks)
-    yield [
-        f"checks: {counts[Result.PASSED]} passed, {counts[Result.FAILED]} failed, {counts[Result.NOT_RUN]} not run"
-    ]
+    yield ["checks: " + ", ".join(f"{counts[result]} {result.replace('-', ' ')}" for result in Result)]
 
 
 def _image_lines(image: ImageReport) -> Iterator[Line]:
+    pinned = {name.partition("@")[0]: name for name in image.pinned}
     rows: list[Line] = [
-        [Span("deploy", "bold"), Span(reference, "bold green")] for reference in image.references
+        [Span("deploy", "bold"), Span(pinned.get(reference, reference), "bold green")]
+        for reference in image.references
     ]
     rows += [
         [Span(label, "bold"), value] for label, value in (("digest", image.digest), ("id", image.id)) if value

@@ -19,13 +19,33 @@ def why_not(condition: Condition, files: Files, environment: Environment) -> Fin
     return _why_assertion_fails(condition, files, environment)
 
 
+def is_unclear(condition: Condition, environment: Environment) -> bool:
+    """Whether a version range's answer may not be true of the code that serves. That excuses no recipe."""
+    if not isinstance(condition, PackageRange):
+        return False
+    found = environment.distributions(condition.package)
+    return (
+        any(each.shadowed_by for each in found) or len({condition.admits(each.version) for each in found}) > 1
+    )
+
+
 def _why_out_of_range(wanted: PackageRange, environment: Environment) -> Finding | None:
-    distribution = environment.distribution(wanted.package)
-    if distribution and wanted.admits(distribution.version):
+    found = environment.distributions(wanted.package)
+    if found and all(wanted.admits(each.version) for each in found):
         return None
-    found = f"this has {distribution.name} {distribution.version}" if distribution else "it is not installed"
+    if is_unclear(wanted, environment):
+        copies = "".join(
+            f"\n  copy      {each.version} at {each.path}"
+            + (f", hidden by {each.shadowed_by}" if each.shadowed_by else "")
+            for each in found
+        )
+        return Finding(
+            f"the recipe requires {wanted}, and it is unclear which version serves{copies}",
+            "Name the interpreter that serves with `python:`, or remove the stale copy.",
+        )
+    installed = " or ".join(dict.fromkeys(f"{each.name} {each.version}" for each in found))
     return Finding(
-        f"the recipe requires {wanted}, and {found}",
+        f"the recipe requires {wanted}, and " + (f"this has {installed}" if found else "it is not installed"),
         "Widen `requires` once you know that the fix is right here, or mark the recipe `optional`.",
     )
 

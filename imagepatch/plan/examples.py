@@ -62,7 +62,7 @@ def _run_examples(recipe: Recipe) -> Iterator[Check]:
 def _problem(recipe: Recipe, example: Example) -> str | None:
     file = recipe.file_of(example)
     path = file if file.startswith("/") else f"{_SITE}/{file}"
-    narrowed = _narrowed(recipe, file, optional=example.outcome == Outcome.SKIPPED)
+    narrowed = _narrowed(recipe, file, optional=example.outcome == "skipped")
 
     def plan_on(content: bytes) -> Plan:
         return plan_recipes([narrowed], MemoryFiles({path: content}), Launch.from_config({}))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from imagepatch.files import Change, Files
-from imagepatch.plan.conditions import why_not
+from imagepatch.plan.conditions import is_unclear, why_not
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.static import static_checks
 from imagepatch.plan.steps import StepRunner, edit_report
@@ -45,7 +45,7 @@ def _drop_stale_bytecode(plan: Plan) -> None:
         environment = plan.workspace.environment(planned.recipe.python)
         for file in planned.files:
             if file.after is not None and file.path not in plan.workspace.files.changes:
-                plan.stale_bytecode += stale_bytecode(environment, file.path)
+                plan.stale_bytecode += stale_bytecode(environment, file.path, [file.file])
 
 
 class _RecipeRun:
@@ -107,7 +107,10 @@ class _RecipeRun:
 
     def _retired(self) -> bool:
         conditions, files = self._recipe.fixed_when, self._plan.workspace.files
-        if not conditions or any(why_not(each, files, self._files.environment) for each in conditions):
+        environment = self._files.environment
+        if not conditions or any(
+            is_unclear(each, environment) or why_not(each, files, environment) for each in conditions
+        ):
             return False
         self._report.outcome = Outcome.RETIRED
         self._report.detail = "fixed upstream: " + " and ".join(map(str, conditions))
@@ -116,7 +119,10 @@ class _RecipeRun:
     def _inapplicable(self) -> bool:
         for wanted in self._recipe.requires:
             if finding := why_not(wanted, self._plan.workspace.files, self._files.environment):
-                self._fail(wanted.package, Outcome.INAPPLICABLE, finding, wanted.source)
+                outcome = (
+                    Outcome.AMBIGUOUS if is_unclear(wanted, self._files.environment) else Outcome.INAPPLICABLE
+                )
+                self._fail(wanted.package, outcome, finding, wanted.source)
         return bool(self._planned.failures)
 
     def _fail(self, file: str, outcome: Outcome, finding: Finding, source: str) -> None:
@@ -164,6 +170,6 @@ class _RecipeRun:
     def _packages(self) -> dict[str, str]:
         packages = {file.package: file.version or "" for file in self._files.by_path.values() if file.package}
         for wanted in self._recipe.requires:
-            if distribution := self._files.environment.distribution(wanted.package):
-                packages[distribution.name] = distribution.version
+            for distribution in self._files.environment.distributions(wanted.package):
+                packages.setdefault(distribution.name, distribution.version)
         return dict(sorted(packages.items()))

@@ -84,8 +84,9 @@ class Plan:
         """The edits with their bytecode deletions and RECORD rows, and the record."""
         base = self.workspace.files.base
         changes = dict(self.changes)
+        names = [file.file for planned in self.recipes for file in planned.files]
         for python in dict.fromkeys(planned.recipe.python for planned in self.recipes if planned.in_force):
-            changes |= with_companions(Environment(base, self.workspace.launch, python), self.changes)
+            changes |= with_companions(Environment(base, self.workspace.launch, python), self.changes, names)
         return changes | {real_path(base, self.record_path): Change(record.encode())}
 
     def error(self, consequence: str = "") -> CheckError:

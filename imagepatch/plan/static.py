@@ -21,7 +21,7 @@ def static_checks(plan: Plan, finished: Files) -> list[Check]:
         environment = environments.setdefault(python, Environment(finished, plan.workspace.launch, python))
         checks += _edit_checks(planned)
         if planned.in_force:
-            _confirm_serving(planned, finished, environment)
+            checks += _confirm_serving(planned, finished, environment)
             checks += _assertion_checks(planned, finished, environment)
         else:
             reason = f"the recipe is {planned.report.outcome}"
@@ -62,11 +62,14 @@ def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
         yield _check(planned, "a check of the edited code", Result.NOT_RUN, reason)
 
 
-def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Environment) -> None:
+def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Environment) -> Iterator[Check]:
     """A later edit may have added a file that an import finds first."""
     for file in planned.files:
         place = environment.locate(file.file)
         if isinstance(place, Found):
+            if place.shadowed_by:
+                detail = f"the recipe gives this path, but the default Python imports {place.shadowed_by}"
+                yield _check(planned, f"{file.path} is the copy that serves", Result.NOT_RUN, detail)
             if place.path != file.path:
                 hint = "Edit the copy that serves, or remove it."
                 _reject(

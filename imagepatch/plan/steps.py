@@ -51,7 +51,7 @@ class StepRunner:
             return edit_report(file, Outcome.PRESENT)
         if file.after is not None and sha256(file.after) != overwrites:
             message = "the file is not the one that `overwrites` names" if overwrites else "the file exists"
-            hint = f"Its content is {sha256(file.after)}. Read it; `write` and `copy` replace it with `overwrites`."
+            hint = f"Read it with `imagepatch cat`. To replace it, set `overwrites: {sha256(file.after)}`."
             return edit_report(file, Outcome.DRIFTED, Finding(f"{message}, with other content", hint))
         return self._keep(file, EditResult(Outcome.APPLIED, content, (1,)), mode)
 

@@ -1,6 +1,5 @@
 """A recipe's edits, checked and with the files that they name read in."""
 
-import fnmatch
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -191,7 +190,7 @@ def _patch(section: EditSection, content: bytes) -> Patch:
         raise origin.error("patch", f"{section.patch}: {error.message}", error.hint) from None
     globs = [section.only] if isinstance(section.only, str) else section.only
     if globs is not None:
-        unused = [glob for glob in globs if not any(_selects(glob, diff) for diff in diffs)]
+        unused = [glob for glob in globs if not any(diff.is_selected_by(glob) for diff in diffs)]
         if unused or not globs:
             names = ", ".join(diff.path for diff in diffs[:5])
             raise origin.error(
@@ -199,7 +198,7 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"`{', '.join(unused)}` selects no file of {section.patch}",
                 f"Globs see paths after `strip`, such as {names}.",
             )
-        diffs = [diff for diff in diffs if any(_selects(glob, diff) for glob in globs)]
+        diffs = [diff for diff in diffs if any(diff.is_selected_by(glob) for glob in globs)]
     for diff in diffs:
         if diff.refusal:
             raise origin.error(
@@ -208,10 +207,3 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 "If the fix works without it, leave it out with `only`.",
             )
     return Patch(tuple(diff.reversed() for diff in diffs) if section.reverse else tuple(diffs))
-
-
-def _selects(glob: str, diff: FileDiff) -> bool:
-    """`*` crosses folders, and `**/` may also stand for no folder."""
-    spellings = {glob, glob.replace("**/", "")}
-    paths = [path for path in (diff.path, diff.old_path) if path]
-    return any(fnmatch.fnmatchcase(path, spelling) for path in paths for spelling in spellings)
