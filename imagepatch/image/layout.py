@@ -232,7 +232,7 @@ class StagedLayout:
         return True
 
     def _merge(self) -> None:
-        """The marker goes first, so that a folder left by a kill is known as a layout; the index goes last."""
+        """The marker goes first, so that what a kill leaves is known as a layout. The index goes last."""
         if not (self._path / "oci-layout").exists():
             (self._stage / "oci-layout").rename(self._path / "oci-layout")
         (self._path / "blobs/sha256").mkdir(parents=True, exist_ok=True)

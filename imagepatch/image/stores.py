@@ -14,7 +14,7 @@ from imagepatch.image.layer_index import index_stream, is_indexed, settle
 from imagepatch.image.location import InArchive, InEngine, InLayout, InRegistry, parse_location
 from imagepatch.image.manifests import is_index
 from imagepatch.image.model import Descriptor, Image, Reader
-from imagepatch.image.reference import Reference, parse_reference
+from imagepatch.image.reference import parse_reference
 from imagepatch.image.registry.client import Registries, Repository
 from imagepatch.image.scan import Keep
 from imagepatch.image.source import Source as Source
@@ -156,7 +156,7 @@ class Stores:
         if source.digest == origin.digest:
             return replace(source, origin=origin)
         refusal = SurroundingsError(
-            f"The engine keeps no manifest for the pinned base, and its registry failed: {registry_error.message}",
+            f"The engine keeps no manifest for the base, and its registry failed: {registry_error.message}",
             "Without it the result would get another digest, so it can only go to the engine. "
             f"To accept another digest, pass --image docker-daemon:{place.name}.",
         )
@@ -234,7 +234,7 @@ class Stores:
 
 
 def _name_in_engine(place: InRegistry) -> str | None:
-    reference: Reference = place.reference
+    reference = place.reference
     return (
         f"{reference.full_name}@{reference.digest}" if reference.digest and not place.registry_only else None
     )

@@ -159,3 +159,10 @@ def unique_tag(request):
 def engine_tags(client, prefix=""):
     tags = (tag for image in client.api.images() for tag in image["RepoTags"] or ())
     return sorted(tag for tag in tags if tag.startswith(prefix))
+
+
+@contextmanager
+def remote(client):
+    """The environment that reaches a client's engine over TCP, and the forwarder that sees the traffic."""
+    with Forwarder(client.api.adapters["http+docker://"].socket_path) as wire:
+        yield {"DOCKER_HOST": f"tcp://127.0.0.1:{wire.port}"}, wire

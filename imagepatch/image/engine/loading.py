@@ -35,7 +35,7 @@ class Loaded(NamedTuple):
 def check_layer_count(engine: Engine, count: int) -> None:
     if count > MAX_CLASSIC_LAYERS and engine.is_classic:
         raise SurroundingsError(
-            f"The image would have {count} layers, and this engine's store holds at most {MAX_CLASSIC_LAYERS}",
+            f"The image would have {count} layers, and the classic store holds at most {MAX_CLASSIC_LAYERS}",
             "Flatten the base first (`crane flatten`). If it was patched before, start from the original "
             "and give all recipes to one build.",
         )
