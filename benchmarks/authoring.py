@@ -9,6 +9,7 @@ from collections import Counter
 
 from imagepatch.errors import ImagepatchError
 from tests.author.trees import SITE, drafted, image_of, planned, same_ast
+from tests.hot_patches import test_hot_patches
 from tests.support.wheels import wheel
 
 RELEASES = [
@@ -30,6 +31,13 @@ def changed_files(old_release, new_release, count):
                 if not same_ast(before, after):
                     count -= 1
                     yield name, before, after
+
+
+def hot_patches():
+    """The changes that the recipes in tests/hot_patches make."""
+    for name, (release, *_) in test_hot_patches.EXPECTED.items():
+        report, before, after = test_hot_patches.planned(name, release)
+        yield report.edits[0].file.partition("site-packages/")[2], before, after
 
 
 def measure(name, before, after):
@@ -61,6 +69,7 @@ def report(title, changes):
 
 def main():
     warnings.simplefilter("ignore")
+    report("hot patches", hot_patches())
     for old, new in RELEASES:
         report(f"{old} to {new}", changed_files(old, new, FILES_PER_PAIR))
 

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 from imagepatch.author import snippets
 from imagepatch.author.alignment import Aligner, Gap, size
 from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit, Where
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, defined_name
+from imagepatch.rewrite.lines import differences
+from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, defined_name, header
 
 # An edit costs its characters, plus these for what makes it less clear or less sure to stay right.
 BARE_WORD_COST = 90
@@ -19,6 +20,7 @@ BEFORE_COST = 20
 MOST_CONTEXT = 4000
 """Characters of unchanged code, past which a diff is easier to read."""
 
+_MOST_LEVELS = 8
 _NEIGHBOURS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 2), (4, 4), (8, 8)]
 _BARE_KINDS = ("Attribute", "Constant", "UnaryOp", "Tuple", "List", "Dict", "Marker", "Pass")
 
@@ -32,10 +34,14 @@ class Candidate(NamedTuple):
 
 def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
     found = []
-    most = size(path[-1].old + path[-1].new) * 3 + MOST_CONTEXT
     for depth in range(len(path), 0, -1):
         gap = path[depth - 1]
-        if depth < len(path) and size(gap.old) > 5 * most:
+        if depth < len(path) - _MOST_LEVELS and gap.slot not in (*LINE_SLOTS, "head"):
+            continue
+        most = 3 * _changed_characters(gap) + MOST_CONTEXT
+        if size(gap.old) > 5 * most or (
+            depth < len(path) and _is_class(gap.old[0]) and size(gap.old) > MOST_CONTEXT
+        ):
             break
         ancestors = [each.old_parent for each in path[:depth]]
         # A definition that is renamed cannot be its own scope.
@@ -50,6 +56,17 @@ def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
                     Candidate(cost + more, replace(edit, where=where), path[:depth]) for more, where in wheres
                 )
     return sorted(found, key=lambda candidate: candidate.cost)
+
+
+def _changed_characters(gap: Gap) -> int:
+    old, new = (
+        [line.strip() for node in side for line in node.text.splitlines()] for side in (gap.old, gap.new)
+    )
+    return sum(sum(map(len, old[a:b] + new[c:d])) for a, b, c, d in differences(old, new))
+
+
+def _is_class(node: Node) -> bool:
+    return any(header(clause).label == "class" for clause in clauses(node))
 
 
 def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from imagepatch.author.derive import Derivation
 from imagepatch.rewrite.apply import apply_edit
-from imagepatch.rewrite.document import Document, read
+from imagepatch.rewrite.document import Document, deep_code, read
 from imagepatch.rewrite.edits import ReplaceText, SourceEdit
 from imagepatch.rewrite.faults import unbound_names
 from imagepatch.rewrite.nodes import Node, Nodes
@@ -52,7 +52,8 @@ def _with_stand_ins(text: str, edits: Sequence[SourceEdit], path: str) -> str:
 
     def undefined(code: str) -> set[str]:
         parsed = read(code.encode()).parsed
-        return set(unbound_names(parsed.tree, path, parsed.type_names).undefined)
+        with deep_code():
+            return set(unbound_names(parsed.tree, path, parsed.type_names).undefined)
 
     example = _edited(text, edits, path)
     missing = sorted(undefined(example[1]) - undefined(text)) if example else []

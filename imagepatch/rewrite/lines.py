@@ -12,6 +12,7 @@ from imagepatch.rewrite.results import Excerpt
 
 # difflib is quadratic or worse, so it only gets gaps of up to this many pairs of lines.
 MAX_COMPARED_PAIRS = 40_000
+RUN_LENGTH = 8
 MAX_EXCERPT_LINES = 14
 MAX_EXCERPT_WIDTH = 240
 
@@ -42,19 +43,26 @@ def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Differ
             a_end, b_end = a_end - 1, b_end - 1
         if a == a_end and b == b_end:
             continue
-        if anchors := _anchors(old[a:a_end], new[b:b_end]):
+        these, those = old[a:a_end], new[b:b_end]
+        is_small = len(these) * len(those) <= MAX_COMPARED_PAIRS
+        if anchors := _anchors(these, those) or ([] if is_small else _anchors(_runs(these), _runs(those))):
             edges = [(a - 1, b - 1), *((a + i, b + j) for i, j in anchors), (a_end, b_end)]
             pending += (
                 Difference(i + 1, next_i, j + 1, next_j)
                 for (i, j), (next_i, next_j) in itertools.pairwise(edges)
                 if next_i - i > 1 or next_j - j > 1
             )
-        elif (a_end - a) * (b_end - b) <= MAX_COMPARED_PAIRS:
-            opcodes = SequenceMatcher(None, old[a:a_end], new[b:b_end], autojunk=False).get_opcodes()
+        elif is_small:
+            opcodes = SequenceMatcher(None, these, those, autojunk=False).get_opcodes()
             found += (Difference(a + i, a + k, b + j, b + m) for tag, i, k, j, m in opcodes if tag != "equal")
         else:
             found.append(Difference(a, a_end, b, b_end))
     return sorted(found)
+
+
+def _runs(items: Sequence[Hashable]) -> list[tuple[Hashable, ...]]:
+    """Where every line recurs, as in a data file, a run of lines may still occur once."""
+    return [tuple(items[start : start + RUN_LENGTH]) for start in range(len(items))]
 
 
 def _anchors(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:

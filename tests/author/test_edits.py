@@ -233,3 +233,10 @@ def test_any_text_survives_as_a_value_and_as_a_comment(text):
     assert yaml.safe_load(written) == document
     assert [step.edit.content for step in parse_recipe(written, "n.yaml").edits] == [text.encode()] * 2
     assert "\x1b" not in written
+
+
+def test_a_long_chain_of_clauses():
+    before = "if a == 0:\n    pass\n" + "".join(f"elif a == {n}:\n    f({n})\n" for n in range(1, 400))
+    assert edits_of(draft_for(before.replace("f(300)", "f(-1)"), before)) == [
+        {"replace": "f(300)", "with": "f(-1)"}
+    ]

@@ -269,3 +269,10 @@ def test_files_that_have_drifted_get_what_git_apply_gives(repository):
         assert result.source == (repository.root / "f").read_bytes()
         outcomes[result.outcome] += 1
     assert outcomes["applied"] > 5 < outcomes["drifted"]
+
+
+def test_a_large_file_in_which_every_line_recurs_gets_a_small_diff():
+    rng = random.Random(0)
+    lines = [b"%d\n" % rng.randrange(50) for _ in range(5000)]
+    changed = [b"7\n" if number % 500 == 9 else line for number, line in enumerate(lines)]
+    assert unified_diff(b"".join(lines), b"".join(changed), "x").count("\n") < 120
