@@ -21,8 +21,8 @@ from imagepatch.recipe.nodes import MAX_RECIPE_BYTES
 from imagepatch.record import Record
 from imagepatch.rewrite.diffs import diff_bytes
 from imagepatch.rewrite.document import read
+from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.review import same_tree
-from imagepatch.rewrite.source import RefusalError
 
 MOST_INLINE_BYTES = MAX_RECIPE_BYTES // 8
 MOST_LINES_OF_A_FURTHER_EXAMPLE = 60

@@ -13,10 +13,9 @@ from imagepatch.rewrite.edits import AddImport, Delete, EditError, StructuralEdi
 from imagepatch.rewrite.lines import differences
 from imagepatch.rewrite.nodes import defined_name, same
 from imagepatch.rewrite.patterns import read_pattern
-from imagepatch.rewrite.results import Outcome
+from imagepatch.rewrite.results import Outcome, RefusalError
 from imagepatch.rewrite.scopes import named, spans
 from imagepatch.rewrite.search import find
-from imagepatch.rewrite.source import RefusalError
 from imagepatch.rewrite.structural import check_edit, find_work, sought
 
 MOST_EDITS = 200

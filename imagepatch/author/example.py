@@ -8,9 +8,8 @@ from imagepatch.rewrite.document import Document, deep_code, read
 from imagepatch.rewrite.edits import ReplaceText, SourceEdit
 from imagepatch.rewrite.faults import unbound_names
 from imagepatch.rewrite.nodes import Node, Nodes
-from imagepatch.rewrite.results import Outcome
+from imagepatch.rewrite.results import Outcome, RefusalError
 from imagepatch.rewrite.review import review
-from imagepatch.rewrite.source import RefusalError
 
 MOST_BYTES = 100_000
 _SHORT_LIST = 6

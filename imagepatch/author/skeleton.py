@@ -15,7 +15,7 @@ from imagepatch.rewrite.assertions import check_assertion
 from imagepatch.rewrite.document import deep_code, read
 from imagepatch.rewrite.edits import Assertion, EditError, Replace
 from imagepatch.rewrite.nodes import LINE_SLOTS, Node, defined_name, header
-from imagepatch.rewrite.source import RefusalError
+from imagepatch.rewrite.results import RefusalError
 
 MOST_TRACEBACKS = 8
 # An error that surfaces in these is nearly always their caller's.
