@@ -10,7 +10,6 @@ from imagepatch.rewrite.edits import (
     Assertion,
     Codemod,
     Delete,
-    EditError,
     Insert,
     Replace,
     ReplaceText,
@@ -20,10 +19,9 @@ from imagepatch.rewrite.edits import (
 from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.nodes import Node, same
 from imagepatch.rewrite.printer import Printer
-from imagepatch.rewrite.rebuild import Rebuilder
-from imagepatch.rewrite.results import EditResult, Finding, Outcome
-from imagepatch.rewrite.source import RefusalError
-from imagepatch.rewrite.structural import Work, check_edit, find_work, sought
+from imagepatch.rewrite.rebuild import Rebuilder, Work
+from imagepatch.rewrite.results import EditResult, Finding, Outcome, RefusalError
+from imagepatch.rewrite.structural import check_edit, find_work, sought
 
 _CHECK_THE_CODE = "Check that the new code can stand in that place, or take in more of the code around it."
 
@@ -37,10 +35,9 @@ def validate(edit: SourceEdit | Assertion) -> None:
 
         check_codemod(edit)
     elif isinstance(edit, ReplaceText):
-        if not edit.old:
-            raise EditError("text", "`text` is empty", "Give the text to replace.")
-        if edit.old == edit.new:
-            raise EditError("with", "`with` is the same as `text`", "Give the new text.")
+        from imagepatch.rewrite.text import check_text
+
+        check_text(edit)
     else:
         check_edit(edit)
 
@@ -115,7 +112,7 @@ def _check_second_pass(edit: StructuralEdit, output: Document) -> None:
         if again.todo and not same([_intended(output, again)], [output.tree]):
             raise RefusalError(
                 "the edit, run on its own output, would change it again",
-                "Make the pattern tell the old code from the new: spell out a hole, or add the code around it.",
+                "Make the pattern tell old code from new: spell out a hole, or add the code around it.",
                 excerpts(output.source, "again", [span for span, _ in again.todo]),
             )
 

@@ -4,10 +4,9 @@ from imagepatch.rewrite.document import Document, deep_code, read_or_refuse
 from imagepatch.rewrite.drift import excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import Assertion, EditError
 from imagepatch.rewrite.patterns import Pattern, read_pattern
-from imagepatch.rewrite.results import Finding
+from imagepatch.rewrite.results import Finding, RefusalError
 from imagepatch.rewrite.scopes import check_where, selected, spans
 from imagepatch.rewrite.search import find
-from imagepatch.rewrite.source import RefusalError
 
 
 def validate_assertion(assertion: Assertion) -> Pattern:

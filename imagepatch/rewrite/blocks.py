@@ -1,6 +1,8 @@
 """Writes changes to lists that have an item a line: statements, decorators and clauses."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import pairwise
 
 from imagepatch.rewrite.frames import Frame, Gap, Writer, aligned
@@ -46,25 +48,48 @@ class Block:
             start = header(self.frame.old).end
             self.frame.put(start, end, self.newline + self._replacement(start, end, self.olds, self.news))
             return
-        for step in steps:
-            if not isinstance(step, Gap):
-                self._change(*step)
-            elif step.removed and step.added:
-                self._replace(step)
-            elif step.removed:
-                self._remove(step)
-            else:
+        for step in (part for each in steps for part in self._by_place(each)):
+            mark = len(self.writer.strays)
+            if isinstance(step, Gap) and not step.removed:
                 self._insert(step)
+            elif isinstance(step, Gap):
+                (self._replace if step.added else self._remove)(step)
+                self._put_strays_above(step.removed[0], mark)
+            elif step[0] is not step[1]:
+                self._change(*step, mark)
+                self._put_strays_above(step[0], mark)
 
-    def _change(self, old: Node, new: Node) -> None:
-        if new is old:
+    def _by_place(self, step: tuple[Node, Node] | Gap) -> Iterator[tuple[Node, Node] | Gap]:
+        """Neighbouring places are written one by one, so that the comments between them stay."""
+        if not isinstance(step, Gap):
+            yield step
             return
-        mark = len(self.writer.strays)
+        index = {old: i for i, old in enumerate(step.removed) if self.source.starts_line(old.start)}
+        starts = [old.start for old in step.removed]
+        left, i, j = step.left, 0, 0
+        for next_j, new in enumerate(step.added):
+            moved_out = not new.source.is_recipe and starts and starts[0] <= new.start < step.removed[-1].end
+            old = step.removed[bisect_right(starts, new.start) - 1] if moved_out else new.replaces
+            if old in index and (next_i := index[old]) > i and next_j > j:
+                yield Gap(left, step.removed[i:next_i], step.added[j:next_j], old)
+                left, i, j = step.removed[next_i - 1], next_i, next_j
+        yield Gap(left, step.removed[i:], step.added[j:], step.right)
+
+    def _change(self, old: Node, new: Node, mark: int) -> None:
         text = self.writer.text(new, self.frame.indent_at(old.start))
-        if self.source.starts_line(old.start) or self.frame.old.kind == "Module":
-            first = self.source.indentation(old.start)[1]
-            self.frame.put(first, first, "".join(line + self.newline for line in self._strays(mark)))
+        if len(self.writer.strays) == mark + 1 and self._has_room_for_comment(old, text):
+            text += "  " + self._strays(mark)[0]
         self.frame.put(old.start, old.end, text)
+
+    def _put_strays_above(self, old: Node, mark: int) -> None:
+        if len(self.writer.strays) > mark and not self.is_inline:
+            starts = [each.start for each in self.olds[: self.olds.index(old) + 1]]
+            start = next(filter(self.source.starts_line, reversed(starts)), starts[0])
+            self.frame.put(start, start, "".join(line + self.newline for line in self._strays(mark)))
+
+    def _has_room_for_comment(self, old: Node, text: str) -> bool:
+        is_simple = old.kind not in ("Compound", "Clause") and not LINE_BREAK.search(text)
+        return is_simple and self.source.line_end(old.end) == old.end
 
     def _strays(self, mark: int) -> list[str]:
         comments = self.writer.strays[mark:]

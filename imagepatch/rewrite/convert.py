@@ -9,6 +9,7 @@ from typing import Any
 from imagepatch.rewrite.lexer import Lexed, Span, outside_brackets
 from imagepatch.rewrite.nodes import Node, Nodes, Slots
 from imagepatch.rewrite.parsing import Parsed
+from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.source import Source
 
 # Letters that stand for a pattern's `$` and `$$$` while it is parsed.
@@ -216,7 +217,11 @@ class Converter:
         strings = Lexed(self.code[start:end]).strings
 
         def field(first: int, last: int) -> Node:
-            parsed = Parsed(f"({self.code[first:last]})", first - 1)
+            try:
+                parsed = Parsed(f"({self.code[first:last]})", first - 1)
+            except SyntaxError as error:
+                message = f"this Python cannot read the f-string on line {self.source.line_number(first)}"
+                raise RefusalError(message, "Run imagepatch on a newer Python.") from error
             node = Converter(self.source, self.code, parsed).module().slots["body"][0]
             node = node.slots["value"][0] if node.kind == "Expr" else node
             if node.start < first:  # a tuple or generator that took in the added parentheses

@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 from imagepatch.rewrite.convert import Converter
 from imagepatch.rewrite.nodes import Node, clauses
 from imagepatch.rewrite.parsing import Parsed
-from imagepatch.rewrite.source import RefusalError, Source, decode
+from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.source import Source, decode
 
 HOST = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 _MOST_FRAMES = 12_000

@@ -60,7 +60,7 @@ def not_found(tree: Node, where: Where, path: str, pattern: Pattern) -> Finding:
     source, regions = tree.source, spans(selected(tree, where))
     message = f"no {pattern} {located(where, path)}"
     if unusable := [place.span for place in find(pattern, tree, regions)]:
-        hint = "It occurs, but not as something that this edit can act on. Add the code around it to the pattern."
+        hint = "It occurs, but not as something that this edit can act on. Add the code around it."
         return Finding(message, hint, excerpts(source, "nearest", unusable[:3]))
     for text in _requoted(pattern.text):
         try:
@@ -77,7 +77,7 @@ def not_found(tree: Node, where: Where, path: str, pattern: Pattern) -> Finding:
         )
         return Finding(message, hint, excerpts(source, "found", list(holders.values())[:3]) + shown[:1])
     if any(pattern.text in source.text[start:end] for start, end in regions):
-        hint = "That text occurs only in a comment, in a string or as part of other code; patterns match whole nodes. "
+        hint = "That text occurs only in a comment, in a string or as a part of other code. "
         return Finding(message, hint + UPDATE, shown)
     return Finding(message, UPDATE, shown)
 

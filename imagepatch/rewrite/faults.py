@@ -124,6 +124,7 @@ def _keys(node: ast.Dict) -> _Items:
 
 def _definitions(block: list[ast.stmt]) -> _Items:
     for node in block:
-        if isinstance(node, Function | ast.ClassDef) and node.name != "_":
-            if _REDEFINING.isdisjoint(map(_last_name, node.decorator_list)):
-                yield node.name, lambda node=node: f"the definition of `{node.name}`", node.lineno  # type: ignore[misc]
+        if not isinstance(node, Function | ast.ClassDef) or node.name == "_":
+            continue
+        if _REDEFINING.isdisjoint(map(_last_name, node.decorator_list)):
+            yield node.name, lambda node=node: f"the definition of `{node.name}`", node.lineno  # type: ignore[misc]

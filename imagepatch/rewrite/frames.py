@@ -7,7 +7,7 @@ from typing import Protocol
 
 from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.nodes import Node, Nodes
-from imagepatch.rewrite.source import RefusalError
+from imagepatch.rewrite.results import RefusalError
 
 
 class Frame:

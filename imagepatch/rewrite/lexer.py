@@ -6,6 +6,8 @@
 import re
 from typing import NamedTuple
 
+from imagepatch.rewrite.results import RefusalError
+
 Span = tuple[int, int]
 
 _COMMENT_OR_QUOTE = re.compile(r"""#[^\r\n]*|'''|\"\"\"|['"]""")
@@ -18,6 +20,7 @@ _FORMATTED_STOP = {
     for quote in _QUOTES
     for raw in (False, True)
 }
+_MOST_NESTED_STRINGS = 30
 _BRACKET = re.compile(r"[()\[\]{}]")
 
 
@@ -51,6 +54,7 @@ class Lexed:
         """Only the outermost: not those in the fields of others."""
         self._pieces: list[str] = []
         self._done = 0
+        self._depth = 0
         while found := _COMMENT_OR_QUOTE.search(text, self._done):
             if literal := self._comment_or_string(found):
                 self.strings.append(literal)
@@ -76,7 +80,11 @@ class Lexed:
         prefix = letters.group().lower() if letters else ""
         fields: list[Field] = []
         if "f" in prefix or "t" in prefix:
+            self._depth += 1
+            if self._depth > _MOST_NESTED_STRINGS:
+                raise RefusalError("f-strings are nested too deeply", "Change this file with a `patch` edit.")
             end = self._formatted(found.end(), quote, "r" in prefix, fields)
+            self._depth -= 1
         else:
             stops = _PLAIN_STOP[quote].finditer(self.text, found.end())
             end = next((stop.end() for stop in stops if stop.group() == quote), len(self.text))

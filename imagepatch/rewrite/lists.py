@@ -47,7 +47,9 @@ class CommaList(_List):
             )
             return
         if not self.news and not self.source.comments(*old.inner):
-            self.frame.put(*old.inner, "()" if old.bare else "")
+            start, end = old.inner
+            bases = old.label == "class"  # their parentheses go with the last of them
+            self.frame.put(start - bases, end + bases, "()" if old.bare else "")
             return
         steps = list(aligned(self.olds, self.news, swap=True))
         for step in steps:
@@ -70,14 +72,13 @@ class CommaList(_List):
         if (
             source.starts_line(start)
             and source.ends_line(comma)
-            and source.ends_line(source.previous_end(start))
+            and source.line_end(comma) < self.frame.old.end
         ):
-            if source.line_end(comma) < self.frame.old.end:  # it has lines of its own
-                end = source.line_end(comma)
-                lost = self.writer.lost_comments(self.frame, (start, end), gap.removed)
-                separator = self.writer.newline + self.frame.indent_at(start)
-                self.frame.put(start if lost else source.break_before(start), end, separator.join(lost))
-                return
+            end = source.line_end(comma)
+            lost = self.writer.lost_comments(self.frame, (start, end), gap.removed)
+            separator = self.writer.newline + self.frame.indent_at(start)
+            self.frame.put(start if lost else source.break_before(start), end, separator.join(lost))
+            return
         before = source.previous_end(start)
         if (
             gap.right
@@ -110,23 +111,30 @@ class CommaList(_List):
         assert neighbour
         start, end = self.span(neighbour)
         line = self._own_line(neighbour)
-        texts = self.texts(gap.added, start if line is None else line)
         if line is None:
+            texts = self.texts(gap.added, start)
             if after:
                 self.frame.put(end, end, "".join(f", {text}" for text in texts))
             else:
                 self.frame.put(start, start, "".join(f"{text}, " for text in texts))
             return
         newline = self.writer.newline + self.frame.indent_at(line)
+        comma = source.past(end, ",")
+        has_room = not after or source.ends_line(comma)
+        texts = []
+        for node in gap.added:
+            notes, node.notes = (node.notes, ()) if has_room else ((), node.notes)
+            needs_comma = not after or comma != end or node is not gap.added[-1]
+            text = self.texts((node,), line)[0] + "," * needs_comma
+            texts += [*notes[:-1], text + "".join(f"  {note}" for note in notes[-1:])]
         if not after:
             start = source.comments_above(start) if source.starts_line(start) else start
-            self.frame.put(start, start, "".join(f"{text},{newline}" for text in texts))
+            self.frame.put(start, start, "".join(text + newline for text in texts))
             return
-        comma = source.past(end, ",")
         if comma == end:
             self.frame.put(end, end, ",")
-        position = source.line_end(comma) if source.ends_line(comma) else comma
-        self.frame.put(position, position, ",".join(newline + text for text in texts) + "," * (comma != end))
+        position = source.line_end(comma) if has_room else comma
+        self.frame.put(position, position, "".join(newline + text for text in texts))
 
 
 class Chain(_List):
@@ -157,7 +165,7 @@ class Chain(_List):
                 self._insert(step, self._separator() or operator)
 
     def _removal(self, gap: Gap) -> Span:
-        if gap.left:
+        if gap.left and not (gap.right and self.source.comments(gap.left.end, gap.removed[0].start)):
             return self.span(gap.left)[1], self.span(gap.removed[-1])[1]
         assert gap.right
         return self.span(gap.removed[0])[0], self.span(gap.right)[0]

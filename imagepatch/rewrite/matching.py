@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from imagepatch.rewrite.nodes import Node, Nodes, same
-from imagepatch.rewrite.source import RefusalError
+from imagepatch.rewrite.results import RefusalError
 
 _KEYWORDS = ("Keyword", "Unpack")
 
@@ -139,7 +139,10 @@ def _children(pattern: Node, node: Node, after: _Goals) -> Iterator[_Goals]:
     orders: list[_Goals] = [after]
     for slot, patterns in reversed(pattern.slots.items()):
         goal = _Goal(patterns, 0, node.slots[slot], 0, node if slot == "operands" else None)
-        ways = [goal, *_in_any_order(goal)] if slot == "arguments" and len(goal.nodes) > 1 else [goal]
+        ways = [goal]
+        if slot in ("arguments", "parameters") and len(goal.nodes) > 1:
+            ways += _in_any_order(goal)
+            ways += _with_tail_in_run(ways[-1])
         if patterns or goal.nodes:
             orders = [(way, order) for way in ways for order in orders]
     yield from orders
@@ -149,6 +152,21 @@ def _in_any_order(goal: _Goal) -> list[_Goal]:
     loose = tuple(pattern for pattern in goal.patterns if pattern.kind in _KEYWORDS)
     placed = tuple(pattern for pattern in goal.patterns if pattern.kind not in _KEYWORDS)
     return [goal._replace(patterns=placed, loose=loose)] if loose else []
+
+
+def _with_tail_in_run(goal: _Goal) -> list[_Goal]:
+    """In `$$$A, x` the hole also takes what Python wants after `x`: keyword arguments, or `**kwargs`."""
+    kinds = [pattern.kind for pattern in reversed(goal.patterns)]
+    after = kinds.index("Run") if "Run" in kinds else 0
+    if not after or not is_trailing(goal.nodes[-1]) or is_trailing(goal.patterns[-1]):
+        return []
+    leading = tuple(node for node in goal.nodes if not is_trailing(node))
+    trailing = tuple(filter(is_trailing, goal.nodes))
+    return [goal._replace(nodes=leading[:-after] + trailing + leading[-after:])]
+
+
+def is_trailing(item: Node) -> bool:
+    return item.kind in _KEYWORDS or (item.kind, item.label) == ("Parameter", "**")
 
 
 def _may_be_named(pattern: Node, node: Node) -> bool:

@@ -27,7 +27,20 @@ class Node:
     their children differ. `Hole` and `Run` are a pattern's `$X` and `$$$X`.
     """
 
-    __slots__ = ("_slots", "bare", "end", "inner", "kind", "label", "leads", "origin", "source", "start")
+    __slots__ = (
+        "_slots",
+        "bare",
+        "end",
+        "inner",
+        "kind",
+        "label",
+        "leads",
+        "notes",
+        "origin",
+        "replaces",
+        "source",
+        "start",
+    )
 
     def __init__(
         self,
@@ -49,6 +62,10 @@ class Node:
         """A tuple, generator or list of bases without parentheses of its own."""
         self.leads = False
         """New code that belongs with the neighbour after it rather than the one before."""
+        self.replaces: Node | None = None
+        """For the first node of a place's new code, the first of its old code."""
+        self.notes: Sequence[str] = ()
+        """The recipe's comments on a new fragment."""
 
     @property
     def slots(self) -> Slots:

@@ -52,7 +52,7 @@ class Pairing:
         if new not in self._fresh or old not in self._free or not _fits(new, old):
             return 0
         if (new, old) not in self._scores:
-            total = 0 if any(new.slots.values()) else 1
+            total = 0 if any(new.slots.values()) else 3  # a name outweighs the hole beside it
             for slot, children in new.slots.items():
                 olds = old.slots[slot]
                 members, free = set(olds), [node for node in olds if node in self._free]
@@ -70,7 +70,10 @@ def _fits(new: Node, old: Node) -> bool:
         return False
     if new.kind != "Header" and new.label != old.label:
         return False
-    return all(slot in LIST_SLOTS or len(nodes) == len(old.slots[slot]) for slot, nodes in new.slots.items())
+    return all(
+        slot in LIST_SLOTS or slot == "returns" or len(nodes) == len(old.slots[slot])
+        for slot, nodes in new.slots.items()
+    )
 
 
 def _has_comments(node: Node) -> bool:

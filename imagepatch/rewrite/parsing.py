@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from imagepatch.rewrite.lexer import Lexed, Span, logical_lines, nesting, outside_brackets
-from imagepatch.rewrite.source import RefusalError, line_starts
+from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.source import line_starts
 
 _TYPE_PARAMETERS = re.compile(r"(?:async\s+)?(?:def|class|type)\s+\w+\s*(\[ *\])")
 _TYPE_ALIAS = re.compile(r"(?:^|[:;]\s*)type([ \t]+)\w+\s*(\[ *\])?\s*=")

@@ -10,13 +10,23 @@ from imagepatch.rewrite.edits import EditError
 from imagepatch.rewrite.lexer import Lexed, depth_of, logical_lines, nesting, outside_brackets
 from imagepatch.rewrite.nodes import LIST_SLOTS, Node, Nodes, clauses, header
 from imagepatch.rewrite.parsing import Parsed, as_statement
-from imagepatch.rewrite.source import LINE_BREAK, RefusalError, Source
+from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.source import LINE_BREAK, Source
 
 BODY = "0"
 """The hole that holds the body under a header. No recipe can name it."""
 QUOTING = """YAML strips its own quotes: write a Python string as '"x"', or use a `|` block."""
 _DOLLARS = re.compile(r"(\w?)(\$+)(\w*)")
 _MOST_DEPTH = 200
+_KINDS = {
+    "body": "statements",
+    "expression": "an expression",
+    "arguments": "an argument",
+    "entries": "a dict entry",
+    "parameters": "a parameter",
+    "names": "an imported name",
+    "parts": "a decorator or clause header",
+}
 _WRAPPERS = {
     "arguments": ["_(\n{}\n)"],
     "elements": ["[\n{}\n]"],
@@ -50,6 +60,12 @@ class Pattern:
     def is_holes_alone(self) -> bool:
         return not re.sub(r"\$+\w+|[\s;]|^\s*\(|\)\s*$", "", self._skeleton)
 
+    @property
+    def kind(self) -> str:
+        """In words, by its likeliest reading."""
+        known = [each for each in ("expression", *self.readings) if each in self.readings and each in _KINDS]
+        return _KINDS[known[0]] if known else "a fragment"
+
     def __str__(self) -> str:
         first, *rest = self.text.splitlines() or [""]
         return f"`{first[:80]}{' ...' if rest or len(first) > 80 else ''}`"
@@ -65,9 +81,9 @@ class Pattern:
         for slot, wrappers in _WRAPPERS.items():
             for wrapper in wrappers:
                 self._read(slot, wrapper.format(self.text), lambda module, slot=slot: _first(module, slot))  # type: ignore[misc]
-        if self.is_header or re.match(r"\s*(@|(elif|else|except|finally)\b)", self._skeleton):
-            if not statements:
-                self._read("parts", as_statement(self.text, f"$$${BODY}"), self._parts)
+        is_part = self.is_header or re.match(r"\s*(@|(elif|else|except|finally)\b)", self._skeleton)
+        if is_part and not statements:
+            self._read("parts", as_statement(self.text, f"$$${BODY}"), self._parts)
 
     def _parts(self, module: Node) -> Nodes:
         (statement, *others) = module.slots["body"]
@@ -189,7 +205,9 @@ def read_pattern(key: str, text: str, indent_unit: str = "    ", newline: str = 
     try:
         _check_holes(key, text)
         pattern = Pattern(_restyled(text, indent_unit), newline)
-    except (RefusalError, RecursionError) as error:
+    except RefusalError as error:
+        raise EditError(key, f"`{key}` cannot be read: {error}", "Use a shorter piece of code.") from error
+    except RecursionError as error:
         raise EditError(key, f"`{key}` is nested too deeply", "Use a shorter piece of code.") from error
     if not pattern.readings:
         hint = "Write an expression, statements, or a fragment such as `k=1`, `@d` or `if x:`. " + QUOTING

@@ -1,7 +1,8 @@
 """Writes a rebuilt tree by changing as little of the old text as it can."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
+from typing import NamedTuple
 
 from imagepatch.rewrite.blocks import Block, follows
 from imagepatch.rewrite.frames import Frame
@@ -9,11 +10,18 @@ from imagepatch.rewrite.lexer import Lexed, Span, depth_of, logical_lines
 from imagepatch.rewrite.lists import Chain, CommaList, outer_span
 from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes
 from imagepatch.rewrite.precedence import needs_parentheses
-from imagepatch.rewrite.source import LINE_BREAK, RefusalError
+from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.source import LINE_BREAK
 
 _KEYWORD = re.compile(r"async\s+\w+|except\s*\*|[a-z]+")
 # These lie within brackets, or within an expression that will get them if it must.
 _ENCLOSED = ("Keyword", "Unpack", "Entry", "Parameter", "Starred", "comprehension")
+
+
+class _Kept(NamedTuple):
+    start: int
+    end: int
+    node: Node
 
 
 class Printer:
@@ -25,17 +33,18 @@ class Printer:
         self.indent_unit = indent_unit
         self.strays: list[str] = []
         self._deleting = deleting
-        self._kept = _kept_spans(tree)
-        self._moved_parentheses: set[Span] = set()
+        self._kept = _kept_text(tree)
+        self._travelling: dict[Node, tuple[Span | None, bool]] = {}
+        """Parentheses that move with a node, and whether they are written even where not needed."""
 
     def print(self) -> str:
-        text = self.text(self.tree, "")
-        ending = self.newline * (text[-1:] not in ("", "\r", "\n") and bool(self.strays))
-        return text + ending + "".join(comment + self.newline for comment in self.strays)
+        return self.text(self.tree, "")
 
     def text(self, node: Node, indent: str, in_call: bool = False) -> str:
         frame = Frame(node, indent, in_call)
         old = frame.old
+        self.strays += node.notes
+        node.notes = ()
         if node is not old:
             if node.label != old.label and (keyword := _KEYWORD.match(frame.source.text, old.start)):
                 frame.put(*keyword.span(), str(node.label))
@@ -55,6 +64,11 @@ class Printer:
         elif len(olds) == len(news):
             for old, new in zip(olds, news, strict=True):
                 self.swap(frame, slot, old, new)
+        elif slot == "returns":
+            texts = [f" -> {self.placed(frame, slot, new, frame.indent_at(frame.old.start))}" for new in news]
+            span = (frame.old.inner[1] + 1, frame.old.end - 1)
+            self.strays += self.lost_comments(frame, span, olds)
+            frame.put(*span, "".join(texts))
         else:
             raise RefusalError(
                 f"{len(news) or 'no'} expressions would stand where Python needs one",
@@ -65,68 +79,51 @@ class Printer:
 
     def placed(self, frame: Frame, slot: str, node: Node, indent: str) -> str:
         """A node's text for a new position, in parentheses if it needs them there."""
-        text = self.text(node, indent, slot == "arguments")
-        if needs_parentheses(frame.node, slot, node, frame.in_call):
-            return self._parenthesised(node, text, indent)
-        return text
+        return self._expression(node, indent, slot, needs_parentheses(frame.node, slot, node, frame.in_call))
 
-    def _parenthesised(self, node: Node, text: str, indent: str) -> str:
-        """Parentheses that the node had around several lines come with it."""
+    def _expression(self, node: Node, indent: str, slot: str, needed: bool) -> str:
         old = node.origin
-        start, end = old.source.with_parentheses(old.start, old.end)
-        start = old.source.previous_end(old.start) - 1 if start < old.start else start
-        end = old.source.next_token(old.end) + 1 if end > old.end else end
-        if start == old.start or not self._is_own(old, (start, end)):
-            return f"({text})"
-        frame = Frame(Node("Group", None, old.source, (start, end), {}), indent)
-        frame.put(old.start, old.end, self.text(node, frame.indent_at(old.start)))
-        return frame.written()
-
-    def _is_own(self, old: Node, span: Span) -> bool:
-        if old.source.is_recipe:
-            return not old.source.comments(span[0], old.start) and "\n" in old.text.replace("\r", "\n")
-        return span in self._moved_parentheses
+        own, insists = self._travelling.get(old, (None, False))
+        if needed and old.source.is_recipe and old.source.line_starts_within(old.start, old.end):
+            own = _written_parentheses(old)
+        if own and (needed or insists):
+            frame = Frame(Node("Group", None, old.source, own, {}), indent)
+            frame.put(old.start, old.end, self.text(node, frame.indent_at(old.start)))
+            return frame.written()
+        text = self.text(node, indent, slot == "arguments")
+        return f"({text})" if needed else text
 
     def swap(self, frame: Frame, slot: str, old: Node, new: Node) -> None:
         """Put a node in an old one's place."""
         if new is old and old.kind != "GeneratorExp":
             return
-        source, span = frame.source, (old.start, old.end)
-        outer = outer_span(frame.old, slot, old)
+        span, outer = (old.start, old.end), outer_span(frame.old, slot, old)
         needed = needs_parentheses(frame.node, slot, new, frame.in_call)
-        if (
-            outer != span
-            and new.origin is not old
-            and not needed
-            and self._drops_parentheses(frame, slot, old)
-        ):
+        if outer != span and new.origin is not old and not needed and self._frees(frame, slot, old, outer):
             span = outer
-        grouped = outer != span
-        indent = frame.indent_at(span[0])
-        text = self.text(new, indent, slot == "arguments")
-        if not grouped and (needed or self._breaks_line(frame, span[0], new, text)):
-            text = self._parenthesised(new, text, indent)
+        grouped, indent = outer != span, frame.indent_at(span[0])
+        text = self._expression(new, indent, slot, needed and not grouped)
+        if not grouped and self._breaks_line(frame, span[0], new, text):
+            mark = len(self.strays)
+            text = self._expression(new, indent, slot, needed=True)
+            del self.strays[mark:]
         if frame.node.kind == "JoinedStr":
             text = _for_field(frame.old, old, text, grouped)
         if new.origin is not old:
             self.strays += self.lost_comments(frame, span, (old,))
-        elif new is old and text == source.text[old.start : old.end]:
-            return
         frame.put(*span, text)
 
-    def _drops_parentheses(self, frame: Frame, slot: str, old: Node) -> bool:
-        """Parentheses that only the old node needed go with it, unless they hold layout that stays."""
-        if not needs_parentheses(frame.old, slot, old, frame.in_call):
+    def _frees(self, frame: Frame, slot: str, old: Node, outer: Span) -> bool:
+        """Whether a node's parentheses leave this position with it: to go where it goes, or for good."""
+        source, within = frame.source, self._kept_within(old.start, old.end)
+        needed = needs_parentheses(frame.old, slot, old, frame.in_call)
+        if source.is_recipe or all(kept.node is not old for kept in within):
+            return needed and not source.line_starts_within(*outer)
+        if not needed and (frame.old.kind, slot) != ("Attribute", "value"):
             return False
-        source, (start, end) = frame.source, outer_span(frame.old, slot, old)
-        if not source.line_starts_within(start, end):
-            return True
-        index = bisect_left(self._kept, (old.start, old.end))
-        if self._kept[index : index + 1] != [(old.start, old.end)] or source.is_recipe:
-            return False
-        if source.comments(start, old.start) or source.comments(old.end, end):
-            return False
-        self._moved_parentheses.add((start, end))
+        commented = bool(source.comments(outer[0], old.start) or source.comments(old.end, outer[1]))
+        self._travelling[old] = outer, commented or not needed
+        insort(self._kept, _Kept(*outer, old), key=lambda kept: kept.start)
         return True
 
     def _breaks_line(self, frame: Frame, position: int, node: Node, text: str) -> bool:
@@ -137,13 +134,19 @@ class Printer:
             return False
         return len(logical_lines(Lexed(text).skeleton)) > 1
 
+    def _kept_within(self, start: int, end: int) -> list[_Kept]:
+        first, last = (bisect_left(self._kept, each, key=lambda kept: kept.start) for each in (start, end))
+        return [kept for kept in self._kept[first:last] if kept.end <= end]
+
     def lost_comments(self, frame: Frame, span: Span, removed: Nodes) -> list[str]:
         """The comments in a span that no node takes along."""
         source, comments = frame.source, frame.source.comments(*span)
         if comments and not source.is_recipe:
-            within = self._kept[bisect_left(self._kept, (span[0], 0)) : bisect_left(self._kept, (span[1], 0))]
+            # The node being written may fill the span, and so may the statement that it makes up.
             covered = [
-                (start, end) for start, end in within if end <= span[1] and (start, end) != self._own(frame)
+                (start, end)
+                for start, end, node in self._kept_within(*span)
+                if node is not frame.old and not (node.kind == "Expr" and frame.old.is_expression)
             ]
             if self._deleting:  # up to what moves out of it, such as the body of an `else`
                 last = source.previous_end(covered[0][0]) if covered else span[1]
@@ -152,14 +155,19 @@ class Printer:
             comments = [comment for comment in comments if comment not in taken]
         return [source.text[start:end] for start, end in comments]
 
-    @staticmethod
-    def _own(frame: Frame) -> Span:
-        return frame.old.start, frame.old.end
+
+def _written_parentheses(node: Node) -> Span | None:
+    """Those that a recipe has around its expression."""
+    source = node.source
+    start, end = source.previous_end(node.start) - 1, source.next_token(node.end) + 1
+    is_group = start >= 0 and source.skeleton[start] + source.skeleton[end - 1 : end] == "()"
+    has_comments = source.comments(start, node.start) or source.comments(node.end, end)
+    return (start, end) if is_group and not has_comments else None
 
 
-def _kept_spans(tree: Node) -> list[Span]:
+def _kept_text(tree: Node) -> list[_Kept]:
     """The old text that the new tree uses, with the comments that its statements take along."""
-    spans, stack = [], [tree]
+    kept, stack = [], [tree]
     while stack:
         node = stack.pop()
         if node is node.origin:
@@ -170,12 +178,12 @@ def _kept_spans(tree: Node) -> list[Span]:
                 old = child.origin
                 if old.source.is_recipe:
                     continue
-                spans.append((old.start, old.end))
+                kept.append(_Kept(old.start, old.end, old))
                 if slot in LINE_SLOTS and old.source.lexed.comments:
-                    spans.append((old.end, old.source.statement_end(old.end)))
+                    kept.append(_Kept(old.end, old.source.statement_end(old.end), old))
                     if previous and follows(previous, child):
-                        spans.append((previous.origin.end, old.start))
-    return sorted(span for span in spans if span[0] < span[1])
+                        kept.append(_Kept(previous.origin.end, old.start, old))
+    return sorted((each for each in kept if each.start < each.end), key=lambda each: each.start)
 
 
 def _for_field(string: Node, old: Node, text: str, grouped: bool) -> str:

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from imagepatch.rewrite.matching import Match
-from imagepatch.rewrite.nodes import Node, Nodes, header
+from imagepatch.rewrite.lexer import Span
+from imagepatch.rewrite.matching import Match, is_trailing
+from imagepatch.rewrite.nodes import LINE_SLOTS, Node, Nodes, header
 from imagepatch.rewrite.pairing import Pairing
 from imagepatch.rewrite.patterns import read_pattern
-from imagepatch.rewrite.source import RefusalError
+from imagepatch.rewrite.results import RefusalError
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,14 @@ class Splice:
     match: Match
     index: int | None = None
     leads: bool = False
+
+
+@dataclass
+class Work:
+    """The places of one edit in one file."""
+
+    todo: list[tuple[Span, Splice]] = field(default_factory=list)
+    done: list[Span] = field(default_factory=list)
 
 
 class Rebuilder:
@@ -61,6 +70,9 @@ class Rebuilder:
     def _apply(self, splice: Splice, added: dict[tuple[str, int], Nodes]) -> None:
         fresh: list[Node] = []
         nodes = self.filled(splice.code, splice.match, fresh.append)
+        if splice.slot not in LINE_SLOTS:
+            for node in set(nodes).intersection(fresh):
+                node.notes = _comments_around(node)
         if splice.index is not None:
             for node in nodes:
                 node.leads = splice.leads and node in fresh
@@ -74,6 +86,8 @@ class Rebuilder:
             if not node.origin.source.is_recipe:
                 break
             node.leads = True
+        if nodes and nodes[0] in fresh:
+            nodes[0].replaces = splice.match.nodes[0]
         self._results |= dict.fromkeys(splice.match.nodes, ())
         self._results[splice.match.nodes[0]] = nodes
 
@@ -95,6 +109,15 @@ class Rebuilder:
             if operands != nodes[0].slots["operands"]:
                 return _tidied(nodes[0].changed(operands=operands))
         return self._current(nodes)
+
+
+def _comments_around(node: Node) -> list[str]:
+    """The comments that a recipe has above a fragment and at the end of its line."""
+    source = node.source
+    before, end = source.previous_end(node.start), source.past(node.end, ",")
+    found = source.comments(before and source.line_end(before), node.start)
+    found += source.comments(node.end, source.line_end(end)) if source.ends_line(end) else []
+    return [source.text[start:end] for start, end in found]
 
 
 def _tidied(node: Node) -> Nodes:
@@ -119,9 +142,7 @@ def _tidied(node: Node) -> Nodes:
     elif "arguments" in slots:
         slots["arguments"] = _ordered_arguments(node)
     elif "parameters" in slots:
-        ordered = sorted(
-            slots["parameters"], key=lambda item: item.kind == "Parameter" and item.label == "**"
-        )
+        ordered = sorted(slots["parameters"], key=is_trailing)
         slots["parameters"] = _without_idle_markers(ordered)
     return (node,)
 
@@ -159,14 +180,13 @@ def _ordered_arguments(node: Node) -> Nodes:
     """Positional arguments come first, and keywords that stay keep their order."""
     arguments = list(node.slots["arguments"])
     kinds = [item.kind for item in arguments]
-    is_keyword = [kind in ("Keyword", "Unpack") for kind in kinds]
-    first = is_keyword.index(True) if any(is_keyword) else len(kinds)
+    first = next((index for index, item in enumerate(arguments) if is_trailing(item)), len(kinds))
     unpack = kinds.index("Unpack") if "Unpack" in kinds else len(kinds)
     if set(kinds[first:]) - {"Keyword", "Unpack", "Starred"} or "Starred" in kinds[unpack:]:
-        arguments.sort(key=lambda item: item.kind in ("Keyword", "Unpack"))
+        arguments.sort(key=is_trailing)
     was = {item: index for index, item in enumerate(node.origin.slots["arguments"])}
     if not node.origin.source.is_recipe:
-        staying = [item for item in arguments if item.origin in was and item.kind in ("Keyword", "Unpack")]
+        staying = [item for item in arguments if item.origin in was and is_trailing(item)]
         in_order, moved = iter(sorted(staying, key=lambda item: was[item.origin])), set(staying)
         arguments = [next(in_order) if item in moved else item for item in arguments]
     return tuple(arguments)

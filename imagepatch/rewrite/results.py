@@ -42,6 +42,14 @@ class Finding:
     excerpts: tuple[Excerpt, ...] = ()
 
 
+class RefusalError(Exception):
+    """The work cannot be done safely, and why."""
+
+    def __init__(self, message: str, hint: str = "", excerpts: tuple[Excerpt, ...] = ()) -> None:
+        super().__init__(message)
+        self.finding = Finding(message, hint, excerpts)
+
+
 @dataclass(frozen=True)
 class EditResult:
     outcome: Outcome

@@ -1,8 +1,8 @@
 """The safety net on a whole file, after a recipe's last edit to it."""
 
 import ast
-import os
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from imagepatch.rewrite.document import HOST, Document, deep_code, describe, read
@@ -10,8 +10,8 @@ from imagepatch.rewrite.faults import Function, Names, duplicates, rewritten, un
 from imagepatch.rewrite.nodes import same
 from imagepatch.rewrite.parsing import compiling
 from imagepatch.rewrite.patterns import QUOTING
-from imagepatch.rewrite.results import Excerpt, Finding, Review
-from imagepatch.rewrite.source import LINE_BREAK, RefusalError
+from imagepatch.rewrite.results import Excerpt, Finding, RefusalError, Review
+from imagepatch.rewrite.source import LINE_BREAK
 
 
 def same_tree(a: bytes, b: bytes) -> bool:
@@ -102,13 +102,17 @@ def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]
     If every changed line lies within one function, then only `global` lets it reach another.
     """
     old_lines, new_lines = LINE_BREAK.split(old.parsed.text), LINE_BREAK.split(new.parsed.text)
-    head = len(os.path.commonprefix([old_lines, new_lines]))
-    tail = len(os.path.commonprefix([old_lines[head:][::-1], new_lines[head:][::-1]]))
+    head = _shared_start(old_lines, new_lines)
+    tail = _shared_start(old_lines[head:][::-1], new_lines[head:][::-1])
     pruned = [
         _pruned(old.parsed.tree, old_lines, head, tail),
         _pruned(new.parsed.tree, new_lines, head, tail),
     ]
     return (pruned[0], pruned[1]) if pruned[0] and pruned[1] else (old.parsed.tree, new.parsed.tree)
+
+
+def _shared_start(these: list[str], those: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, these, those)))
 
 
 def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Module | None:

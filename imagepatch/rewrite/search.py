@@ -45,6 +45,8 @@ class Search:
         self._readings = readings
         self._finished = finished.readings if finished else {}
         self._words = [pattern.words, *([finished.words] if finished else [])]
+        # A chain is looked for among operands, where it may be a part of a longer one.
+        self._by_operands = "expression" in readings
         self._matcher = Matcher()
         self._taken: set[Node] = set()
         self._places = Places()
@@ -105,8 +107,8 @@ class Search:
         places.append(place)
 
     def _matches(self, patterns: Nodes, parent: Node, slot: str, regions: Sequence[Span]) -> Iterator[Match]:
-        if not patterns or (len(patterns) == 1 and patterns[0].kind == "BoolOp"):
-            return  # a chain is found among the operands, where it may be part of a longer one
+        if not patterns or (self._by_operands and _is_chain(patterns)):
+            return
         nodes, first = parent.slots[slot], patterns[0]
         any_kind = first.kind in ("Hole", "Run", "Braces") or (slot == "arguments" and len(patterns) > 1)
         for start, node in enumerate(nodes[:1] if first.kind == "Run" else nodes):
@@ -114,9 +116,14 @@ class Search:
                 continue
             ends = [end for begin, end in regions if begin <= node.start < end]
             match = self._matcher.match(patterns, nodes, start, parent, slot) if ends else None
-            if match and match.nodes[-1].end <= max(ends) and self._is_free(match):
-                if match.literals or parent not in self._taken:
-                    yield match
+            is_new = match and self._is_free(match) and (match.literals or parent not in self._taken)
+            if match and is_new and match.nodes[-1].end <= max(ends):
+                yield match
+
+
+def _is_chain(patterns: Nodes) -> bool:
+    (first, *others) = patterns
+    return not others and (first.slots["value"][0] if first.kind == "Expr" else first).kind == "BoolOp"
 
 
 def _unshadowed(todo: list[Match], done: list[Match], done_is_closer: bool) -> list[Match]:

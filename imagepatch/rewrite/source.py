@@ -7,19 +7,11 @@ from bisect import bisect_left, bisect_right
 from functools import cached_property
 
 from imagepatch.rewrite.lexer import Lexed, Span
-from imagepatch.rewrite.results import Excerpt, Finding
+from imagepatch.rewrite.results import Excerpt
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
 _TOKEN = re.compile(r"[^\s\\]")
-
-
-class RefusalError(Exception):
-    """The work cannot be done safely, and why."""
-
-    def __init__(self, message: str, hint: str = "", excerpts: tuple[Excerpt, ...] = ()) -> None:
-        super().__init__(message)
-        self.finding = Finding(message, hint, excerpts)
 
 
 def decode(content: bytes) -> tuple[str, str]:
