@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from imagepatch.errors import UsageError
-from imagepatch.files import Changes, real_path, sha256
+from imagepatch.files import Changes, real_path
 from imagepatch.host_python import HostPython
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.plan.result import Plan, PlannedRecipe
+from imagepatch.plan.result import Plan
 from imagepatch.plan.static import read_back, static_checks
 from imagepatch.progress import Progress
 from imagepatch.proof.agenda import IMPORTS
-from imagepatch.proof.subjects import PatchedFile
-from imagepatch.proving import demand_no_failure
+from imagepatch.proving import demand_no_failure, patched_files
 from imagepatch.pyenv.folder import FolderFiles
 from imagepatch.pyenv.launch import Launch
 from imagepatch.recipe.load import Recipe
@@ -107,13 +106,3 @@ def _other_checks(plan: Plan, python: HostPython | None) -> Iterator[Check]:
             yield Check("probe", recipe.name, probe.name, Result.NOT_RUN, no_container)
         reason = no_container if recipe.smoke else "the recipe defines none"
         yield Check("smoke", recipe.name, "smoke run", Result.NOT_RUN, reason)
-
-
-def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
-    finished = plan.workspace.files
-    return [
-        PatchedFile(
-            file.path, file.module, sha256(finished.read(file.path)) if finished.stat(file.path) else None
-        )
-        for file in planned.files
-    ]

@@ -5,7 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+from contextlib import nullcontext
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -105,3 +108,29 @@ def test_modes_do_not_depend_on_the_umask(tmp_path):
     finally:
         os.umask(umask)
     assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("a", "a/b", "a/c")] == [0o755, 0o644, 0o755]
+
+
+@pytest.mark.parametrize(
+    ("folder_mode", "file_mode", "error"),
+    [(0o777, 0o644, None), (0o755, 0o666, "read-only"), (0o777, 0o660, "")],
+)
+def test_as_a_user_who_does_not_own_the_file(folder_mode, file_mode, error):
+    if os.geteuid():
+        pytest.skip("only root can act as another user")
+    with tempfile.TemporaryDirectory() as name:
+        root = write_tree(Path(name), {"pkg/a.py": "a"})
+        for path, mode in ((root, 0o777), (root / "pkg", folder_mode), (root / "pkg/a.py", file_mode)):
+            path.chmod(mode)
+        before = snapshot(root)
+        os.seteuid(4321)
+        try:
+            with (
+                nullcontext()
+                if error is None
+                else pytest.raises(SurroundingsError, match=f"cannot write.*{error}"),
+                Transaction(FolderFiles(root), "/", SILENT).applied({"/pkg/a.py": Change(b"A")}),
+            ):
+                pass
+        finally:
+            os.seteuid(0)
+        assert snapshot(root) == before | ({"pkg/a.py": (0o100644, 4321, b"A")} if error is None else {})

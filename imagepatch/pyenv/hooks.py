@@ -52,7 +52,8 @@ def effects_of(files: Files, folder: str, code: str) -> Effects:
                     effects.appended.append(path)
                 case "site.addsitedir", [str(path)]:
                     effects.site_folders.append(path)
-    if len(MOVES_PATH_HEAD.findall(code)) > len(effects.prepended):
+    # NVIDIA's wheels add a folder of their own package, which holds no one else's code.
+    if len(MOVES_PATH_HEAD.findall(code)) > len(effects.prepended) and ".__path__[0]" not in code:
         effects.is_understood = False
     return effects
 

@@ -63,7 +63,7 @@ class Importer:
             is_last = depth == len(parts)
             dotted = ".".join(parts[:depth])
             module = None if "." in part or (is_last and not name) else self._find(dotted, folders)
-            package = package or (module if module and module.folders else None)
+            package = package or (module if module and module.folders and "/" in file else None)
             if name and module and module.origin and (is_last or not module.folders):
                 return self._answer(file, name, module.origin, package, is_last)
             if not module or not module.folders:

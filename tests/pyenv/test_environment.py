@@ -273,6 +273,12 @@ class TestCodeThatChangesThePath:
         assert ambiguous.copies == [f"/src/{FILE}", f"{SITE}/{FILE}"]
         assert place in ambiguous.reason
 
+    def test_a_folder_inside_a_package_means_no_other_copy(self):
+        pth = "import sys, os, dsl; sys.path.insert(0, os.path.join(dsl.__path__[0], 'python_packages'))"
+        assert (
+            environment(BOTH, package("/src"), {f"{SITE}/dsl.pth": pth}).locate(FILE).path == f"{SITE}/{FILE}"
+        )
+
     def test_a_finder_is_never_run(self, tmp_path):
         finder = f"open({str(tmp_path / 'ran')!r}, 'w')\nMAPPING: dict = {{'demo': '/src/demo'}}"
         hook = {f"{SITE}/x.pth": "import __editable___x_finder", f"{SITE}/__editable___x_finder.py": finder}

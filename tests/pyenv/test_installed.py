@@ -133,6 +133,15 @@ def test_a_uv_venv_of_links_into_its_cache(containers, with_installers, patched)
     containers.output(image=image, command=["/opt/venv/bin/python", "-c", CHECK_RECORD])
 
 
+def test_the_proof_follows_a_wrapper_script_too(containers, patched):
+    members = {f"/src/{name}": text for name, text in SOURCES.items()} | package(
+        f"/{SITE_PACKAGES}", core=CORE
+    )
+    config = {"Cmd": ["sh", "-c", "export PYTHONPATH=/src; exec python3 -m demo"]}
+    image, _ = patched(containers.commit([members], "true", config))
+    assert containers.output(image=image) == "new /src/demo/core.py"
+
+
 def test_a_user_s_own_install_keeps_its_owner_and_mode(containers, with_installers, patched):
     own = f"/home/app/.local/lib/python{VERSION}/site-packages/demo"
     private = "import os, sys; [os.chmod(p, 0o700 if os.path.isdir(p) else 0o400) for p in sys.argv[1:]]"

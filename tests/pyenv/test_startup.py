@@ -33,6 +33,7 @@ IMAGE = {
     "/project/pyproject.toml": "",
     "/project/.venv": symlink("/opt/venv"),
     "/usr/bin/own-init": program("\x7fELF"),
+    "/sbin/ldconfig": program('#!/bin/sh\neval "$(getopt)"; exec "$(which ldconfig.real)"'),
     "/usr/bin/chmod": program("\x7fELF"),
 }
 IN_VENV = "/opt/venv/bin/python -m serve"
@@ -59,6 +60,7 @@ def after(script, *arguments):
         ("cd /project; exec uv run --frozen python -m serve", VENV_SITE),
         ("uv run --project /project -m serve", VENV_SITE),
         ("PATH=/pyenv/shims:$PATH; python3 -m serve", SHIMMED_SITE),
+        ("ldconfig; exec python3 -m serve", SITE),
         ("chmod +x /opt/venv/bin/python; echo python3; python3 -m serve", SITE),
         (f"N=$(python3 -c 'print(1)'); {IN_VENV} --n $N", VENV_SITE),
         (f"if python3 -c 'import x'; then echo ok; else exit 1; fi; exec {IN_VENV}", VENV_SITE),
@@ -90,6 +92,7 @@ def test_the_script_leads_to_one_copy(script, site):
         ('source "$(cat /where)"; exec python3 -m serve', VENV_SITE),
         ('eval "$(cat /where)"; exec python3 -m serve', VENV_SITE),
         ("export $(cat /.env); exec python3 -m serve", "/src"),
+        ("$(cat /where) -m serve", VENV_SITE),
         ("exec poetry run python3 -m serve", VENV_SITE),
         ("conda activate gone; python3 -m serve", CONDA_SITE),
         ("if then ((( '", VENV_SITE),

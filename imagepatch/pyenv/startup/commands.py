@@ -16,17 +16,22 @@ from imagepatch.pyenv.startup.shell_words import UNKNOWN
 MAX_SCRIPT_BYTES = 128 << 10
 MAX_BIN_SCRIPT_BYTES = 12 << 10
 """Just under the smallest compiled program that a distribution ships."""
-MAX_STEPS = 20_000
+MAX_STEPS = 5_000
 
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 WRAPPERS = re.compile(
     r"tini(-static)?|docker-init|dumb-init|catatonit|busybox|command|nohup|nice|ionice|setsid|stdbuf|time"
     r"|timeout|taskset|numactl|chrt|setpriv|sudo|flock|mpirun|mpiexec|nsys"
 )
+UNKNOWN_PROGRAM = "a start-up script runs a program that is chosen at run time"
 USER_SWITCHERS = ("gosu", "su-exec")
 OPAQUE_RUNNERS = ("poetry", "pipenv", "pdm", "pixi", "hatch", "uvx", "supervisord", "su", "runuser")
 # pip and uv write this where a shebang would be too long or hold a space.
 TRAMPOLINE = re.compile(r"#!/bin/sh\n'''exec' (.*)\n' '''")
+
+# The system's own scripts, such as ldconfig and zgrep, are long and start no server.
+SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+MAY_START_PYTHON = re.compile(r"python|vllm|sglang|activate")
 
 
 class CommandFollower:
@@ -37,14 +42,18 @@ class CommandFollower:
         self._files = files
         self._doubts = doubts
         self._steps = 0
+        self._ran_unknown = False
 
     def pythons_of(self, process: Process) -> list[Process]:
-        self._steps = 0
+        self._steps, self._ran_unknown = 0, False
         try:
-            return self._follow(process, lasting=True) or [process.running()]
+            started = self._follow(process, lasting=True)
         except (UnreadableScriptError, RecursionError):
             self._doubts.interpreter.append("a start-up script could not be followed")
             return [process.running()]
+        if self._ran_unknown and not any(one.words for one in started):
+            self._doubts.interpreter.append(UNKNOWN_PROGRAM)
+        return started or [process.running()]
 
     def _count_step(self) -> None:
         self._steps += 1
@@ -58,8 +67,9 @@ class CommandFollower:
         program, *arguments = process.words
         name = posixpath.basename(program)
         if UNKNOWN in program:
+            self._ran_unknown = True
             if lasting or PYTHON_NAME.fullmatch(name):
-                self._doubts.interpreter.append("a start-up script runs a program that is chosen at run time")
+                self._doubts.interpreter.append(UNKNOWN_PROGRAM)
             return [process.running()]
         if name in SHELLS:
             return self._shell(process)
@@ -92,6 +102,9 @@ class CommandFollower:
             for spelling in (path, resolved(self._files, path) or path)
         )
         text = self._script_text(path, only_small=is_python or not lasting)
+        is_system_tool = posixpath.dirname(path) in SYSTEM_FOLDERS and not (is_python or path.endswith(".sh"))
+        if is_system_tool and not lasting and not MAY_START_PYTHON.search(text):
+            return []
         if trampoline := TRAMPOLINE.match(text):
             shell = Shell(self._files, self._doubts, self._follow, self._count_step)
             started = shell.run(f"exec {trampoline[1]}", process.running(path, *arguments), ())

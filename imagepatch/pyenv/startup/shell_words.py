@@ -14,6 +14,7 @@ MAX_LENGTH = 1 << 14
 
 Values = tuple[str, ...]
 
+_PLAIN = re.compile(r"[^\\\"'`$]+")
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?$!-]")
 _PARAMETER = re.compile(r"([A-Za-z_]\w*|\d+|[@*])(?:\[([@*0])\])?(?:(:?[-=+?]|%/\*$|:\d+$)(.*))?", re.DOTALL)
 
@@ -46,6 +47,8 @@ class Expander:
         return values
 
     def _part(self, word: str, at: int, quoted: bool) -> tuple[Values, int]:
+        if plain := _PLAIN.match(word, at):
+            return (plain[0],), plain.end()
         character = word[at]
         if character == "\\":
             return (word[at + 1 : at + 2].strip("\n"),), at + 2
