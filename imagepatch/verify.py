@@ -1,10 +1,10 @@
 """The proofs on an image that exists already, and the promotion of its very digest."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from imagepatch.build import _platform
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
 from imagepatch.image.manifests import is_index, parse_manifest
 from imagepatch.image.model import Descriptor, Image
@@ -17,13 +17,13 @@ from imagepatch.progress import Progress
 from imagepatch.proof.agenda import has_due_baseline
 from imagepatch.proof.run import Level, Subject, prove
 from imagepatch.proof.subjects import Runnable
-from imagepatch.proving import _left_out, _subject, check_proofs_can_run, demand_no_failure
+from imagepatch.proving import check_proofs_can_run, demand_no_failure, subjects_of
 from imagepatch.pyenv.launch import Launch
 from imagepatch.recipe.load import Recipe
 from imagepatch.record import Record, RecordedBase
 from imagepatch.report import BaseReport, Check, ImageReport, Report, Result
 from imagepatch.rewrite.results import Outcome
-from imagepatch.targets import image_files, named_files
+from imagepatch.targets import image_files, named_files, platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
 
@@ -67,13 +67,15 @@ def verify(
                 checks=checks,
             )
         finally:
-            report.add((), checks, _platform(source, image))
+            report.add((), checks, platform_label(source, image))
         demand_no_failure(checks, consequence)
-    image_id = source.images[0].config_digest if len(source.images) == 1 else None
-    references = [source.reference]
     if destinations:
-        references = publish(stores, source, source.images, destinations).references
-    report.image = ImageReport(references, source.digest, image_id)
+        published = publish(stores, source, source.images, destinations)
+        pinned = [f"{name}@{published.digest}" for name in published.references]
+        report.image = ImageReport(published.references, published.digest, published.id, pinned)
+        return
+    image_id = source.images[0].config_digest if len(source.images) == 1 else None
+    report.image = ImageReport([source.reference], source.digest, image_id)
 
 
 def verify_endpoint(
@@ -131,7 +133,7 @@ def _plan_unchanged(
     if plan.stale_bytecode:
         detail = f"Python would run {', '.join(plan.stale_bytecode)} instead of the fixed source"
         checks.append(Check("static", recipes[0].name, "no bytecode hides the fix", Result.FAILED, detail))
-    report.add(plan.reports, checks, _platform(source, image))
+    report.add(plan.reports, checks, platform_label(source, image))
     if missing:
         names = ", ".join(recipe.name for recipe in missing)
         hint = f"Patch it with `imagepatch build`, and verify the result. {consequence}"
@@ -142,26 +144,21 @@ def _plan_unchanged(
     return plan
 
 
-def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
-    skipped = [each for each in plan.recipes if each.report.outcome is Outcome.SKIPPED]
-    checks += [check for each in skipped for check in _left_out(each.recipe)]
-    return [_subject(plan, each) for each in plan.recipes if each not in skipped]
-
-
 def _plan(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
     files = image_files(stores, source, image, named_files(recipes))
     return plan_recipes(recipes, files, Launch.from_config(image.config))
 
 
 def _recorded_base(record: Record, recipe: Recipe) -> RecordedBase | None:
-    """The base of the last build that applied this recipe, or else another version of it."""
+    """The base of the last build that applied this recipe, another version of it, or one that it includes."""
+    names = {each.name for each in recipe.with_includes()}
     applied = [
-        (entry.hash == recipe.hash, number, build.base or RecordedBase())
+        ((entry.hash == recipe.hash, entry.name == recipe.name, number), build.base or RecordedBase())
         for number, build in enumerate(record.builds)
         for entry in build.recipes
-        if entry.outcome is Outcome.APPLIED and (entry.hash == recipe.hash or entry.name == recipe.name)
+        if entry.outcome is Outcome.APPLIED and (entry.hash == recipe.hash or entry.name in names)
     ]
-    return max(applied, key=lambda each: each[:2])[2] if applied else None
+    return max(applied, key=lambda each: each[0])[1] if applied else None
 
 
 class _Bases:
@@ -200,26 +197,25 @@ class _Bases:
         if self._options.base:
             return self._runnable(self._options.base, None)
         assert recorded
-        try:
-            if recorded.repository and recorded.digest:
-                # The record is the image's claim: parsing keeps it from naming a local path.
-                return self._runnable(
-                    str(parse_reference(f"{recorded.repository}@{recorded.digest}")), recorded.id
-                )
-            if recorded.id and self._stores.engine().inspect(recorded.id):
-                return self._runnable(f"docker-daemon:{recorded.id}", recorded.id)
-        except ImagepatchError as error:
-            message = f"The baselines of {name} need its base, which cannot be read: {error.message}"
-            raise SurroundingsError(message, _BASE_HINT) from error
-        raise SurroundingsError(
-            f"The baselines of {name} need its base, which came from no registry and is not in the engine",
-            _BASE_HINT,
-        )
+        cause = "it came from no registry"
+        if recorded.repository and recorded.digest:
+            try:
+                # The record is the image's claim: this keeps it from naming a local path.
+                reference = parse_reference(f"{recorded.repository}@{recorded.digest}")
+                return self._runnable(f"docker://{reference}", recorded.id)
+            except ImagepatchError as error:
+                cause = error.message
+        # With the containerd store an image's ID is its manifest's digest.
+        for image_id in (recorded.id or "", recorded.digest or ""):
+            if re.fullmatch(r"sha256:[0-9a-f]{64}", image_id) and self._stores.engine().inspect(image_id):
+                return self._runnable(f"docker-daemon:{image_id}", recorded.id)
+        message = f"The baselines of {name} need its base, and the engine does not hold it: {cause}"
+        raise SurroundingsError(message, _BASE_HINT)
 
     def _open(self, location: str, config_digest: str | None) -> Runnable:
         source = self._stores.open(location, self._image.platform)
         base = source.images[0]
         if config_digest not in (None, base.config_digest):
-            raise SurroundingsError(f"{location} is not the image that the record describes")
+            raise SurroundingsError(f"{location} is not the image that the record describes", _BASE_HINT)
         self._report.base = self._report.base or BaseReport(source.reference, source.digest)
         return partial(self._stores.in_engine, source, base)

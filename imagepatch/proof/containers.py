@@ -13,6 +13,7 @@ from typing import Any
 from docker.errors import APIError, NotFound
 
 from imagepatch.image.engine.client import Engine, engine_errors
+from imagepatch.image.engine.loading import TEMPORARY
 from imagepatch.proof.calls import CALL_SECONDS, source_of
 from imagepatch.proof.output import Output
 from imagepatch.proof.streams import STDOUT, Stream
@@ -152,7 +153,7 @@ def _is_alive(pid: int) -> bool:
 
 
 def remove_orphans(engine: Engine) -> None:
-    """Remove the containers of runs that were killed."""
+    """Remove the containers of runs that were killed, and the temporary tags that those ran under."""
     with engine_errors("looking for containers that a killed run left"):
         for found in engine.api.containers(all=True, filters={"label": LABEL}):
             machine, _, pid = found["Labels"][LABEL].rpartition(" ")
@@ -165,3 +166,5 @@ def remove_orphans(engine: Engine) -> None:
                 # Another run may be removing it too.
                 with suppress(APIError):
                     engine.api.remove_container(found["Id"], v=True, force=True)
+                    if found["Image"].startswith(f"{TEMPORARY.name}:"):
+                        engine.api.remove_image(found["Image"], noprune=True)

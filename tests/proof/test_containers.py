@@ -253,12 +253,14 @@ def test_a_signal_leaves_no_container_volume_or_tag(shop, tmp_path, number):
 
 
 def test_after_sigkill_the_server_stops_itself_and_the_next_run_removes_it(shop, tmp_path):
-    recipe = write_recipe(tmp_path, smoke=smoke(TOTAL, port=9, command=SERVE))
+    before = shop.tags()
+    recipe = write_recipe(tmp_path, smoke=smoke(TOTAL, ready={"path": "/never"}))
     with shop.building(recipe) as process:
         loading_server(shop, " ".join(SERVE))
         process.kill()
     eventually(lambda: not shop.containers(status="running"))
     shop.build(tmp_path, smoke=smoke(TOTAL, env=["A=${SHOP_UNSET}"]), exits=2)
+    assert shop.tags() == before
 
 
 @pytest.mark.parametrize("any_engine", ["containerd", "podman"], indirect=True)
