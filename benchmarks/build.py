@@ -4,10 +4,12 @@ docs/performance.md gives the method.
 """
 
 import argparse
+import compileall
 import json
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,7 +23,7 @@ from benchmarks import images
 from benchmarks.measuring import disk_bytes, measure, median, served, settle
 from benchmarks.tools import Tools
 from tests.support.forwarding import Forwarder
-from tests.support.programs import IMAGEPATCH, run
+from tests.support.programs import IMAGEPATCH, ROOT, run
 from tests.support.registry import running_registry
 
 FOLDER = Path(os.environ.get("IMAGEPATCH_BENCH", Path.home() / ".cache/imagepatch-bench"))
@@ -101,8 +103,9 @@ class Bench:
 
     def row_memory(self):
         cold, peak, _ = self.cold_runs
-        figures = f"{peak / MB:.0f} MB resident; {cold.written_bytes / MB:.1f} MB written, all to the cache"
-        yield "memory and disk, cold", figures, "under 250 MB; only the cache", peak < 250 * MB
+        figures = f"{peak / MB:.0f} MB resident; {cold.written_bytes / MB:.1f} MB written"
+        is_met = peak < 250 * MB and cold.written_bytes < 25 * MB
+        yield "memory and disk, cold", figures, "under 250 MB; only the cache", is_met
 
     def row_restored(self):
         caches = [self.cache_copy() for _ in range(QUICK_RUNS)]
@@ -135,7 +138,7 @@ class Bench:
     def row_limit(self):
         cache = self.tools.folder()
         for case in ("empty", "warm"):
-            each = self._synthetic(images.entries_layers, 4_750_000, cache=cache)
+            each = self._synthetic(images.entries_layers, 4_990_000, cache=cache)
             figures = f"{each.seconds:.1f} s; {each.peak_bytes / MB:.0f} MB"
             yield f"5 million entries, {case} cache", figures, "under 500 MB", each.peak_bytes < 500 * MB
 
@@ -242,6 +245,8 @@ def main():
     known = (*EXTRA_ROWS, *ROWS)
     if unknown := set(arguments.rows) - set(known):
         parser.error(f"no such row: {', '.join(unknown)}")
+    compileall.compile_dir(ROOT / "imagepatch", quiet=1)  # as installing it would
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as cleanup:
         registry = cleanup.enter_context(running_registry(FOLDER))
         cleanup.callback(shutil.rmtree, registry.storage / "docker/registry/v2/repositories/out", True)

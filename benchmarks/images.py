@@ -11,12 +11,16 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support.images import Member, folder, layer
+from isal import igzip
+
+from imagepatch.files import Entry, Kind
+from imagepatch.image.tar_writer import write_tar
+from tests.support.images import layer
 from tests.support.programs import need, run
 from tests.support.python_images import SITE_PACKAGES, program_members, python_layer
 
 REQUIREMENTS = {"reference": ["torch==2.16.0", "transformers==5.5.0"], "small": ["transformers==5.5.0"]}
-GZIP_LEVEL = 1  # what crane and BuildKit's fast setting use
+GZIP_LEVEL = 1
 MODULE_COUNT = 10
 FUNCTIONS_PER_MODULE = 50
 
@@ -60,44 +64,34 @@ def serving_layers(scratch, name, downloads):
 
 def bytes_layers(scratch, megabytes):
     """Files of 50 MB that compress to about half, as compiled libraries do."""
-    piece = random.Random(0).randbytes(1 << 20).translate(bytes(range(16)) * 16)
-    content = piece * 50
-    names = (f"opt/lib{number}.so" for number in range(max(megabytes // 50, 1)))
-    return _synthetic_layers(scratch, ((name, content) for name in names))
-
-
-def entries_layers(scratch, count):
-    """Small files with distinct content, twenty to a folder."""
-    files = ((f"opt/data/{n // 2000}/{n // 20}/item_{n}.txt", b"%d\n" % n) for n in range(count))
+    content = random.Random(0).randbytes(1_000_000).translate(bytes(range(16)) * 16) * 50
+    files = ([(f"/lib{number}.so", Entry(Kind.FILE), content)] for number in range(megabytes // 50))
     return _synthetic_layers(scratch, files)
 
 
-def _synthetic_layers(scratch, files):
-    from isal import igzip
+def entries_layers(scratch, count):
+    """Folders of nineteen small files, each with its own content."""
 
+    def folder(first):
+        yield f"/data{first}", Entry(Kind.FOLDER, 0o755), b""
+        for number in range(first + 1, first + 20):
+            yield f"/data{first}/item_{number}.txt", Entry(Kind.FILE), b"%d\n" % number
+
+    return _synthetic_layers(scratch, map(folder, range(0, count, 20)))
+
+
+def _synthetic_layers(scratch, batches):
     path = scratch / "bulk.gz"
-    folders = set()
-    with igzip.open(path, "wb", GZIP_LEVEL) as raw, io.BufferedWriter(raw, 1 << 20) as output:
-        for name, content in files:
-            for parent in reversed(Path(name).parents[:-1]) if name.rpartition("/")[0] not in folders else ():
-                if str(parent) not in folders:
-                    folders.add(str(parent))
-                    output.write(_header(str(parent), folder()))
-            output.write(_header(name, Member(content)))
-            output.writelines((content, bytes(-len(content) % 512)))
-        output.write(bytes(1024))
+    end = write_tar([])
+    with igzip.open(path, "wb", GZIP_LEVEL) as output:
+        output.writelines(write_tar(batch).removesuffix(end) for batch in batches)
+        output.write(end)
     source = "".join(
         f"def step_{n}(x):\n    return x.numpy() + {n}\n\n\n" for n in range(FUNCTIONS_PER_MODULE)
     )
     modules = {f"{SITE_PACKAGES}/served/part_{number}.py": source for number in range(MODULE_COUNT)}
     package = layer({f"{SITE_PACKAGES}/served/__init__.py": "", **modules})
     return [_system_layer(scratch), _gzipped(scratch / "package.gz", package), path]
-
-
-def _header(name, member):
-    info = tarfile.TarInfo(name)
-    info.type, info.mode, info.size = member.type, member.mode, len(member.content)
-    return info.tobuf(tarfile.USTAR_FORMAT)
 
 
 def _system_layer(scratch):

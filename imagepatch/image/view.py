@@ -1,6 +1,7 @@
 """An image's files, read without unpacking it."""
 
 import builtins
+import functools
 import threading
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -49,12 +50,13 @@ class ImageFiles:
             image, cache, progress, self._selection, engine_verified=read_file is not None
         )
         self._stack = Stack()
+        self._stat = functools.lru_cache(maxsize=4096)(self._stack.stat)
         for descriptor, listing in zip(image.layers, listings, strict=True):
             with layer_errors(descriptor.digest):
                 self._stack.push(listing)
 
     def stat(self, path: str) -> Entry | None:
-        return self._stack.stat(path)
+        return self._stat(path)
 
     def list(self, path: str) -> list[str]:
         return self._stack.names(path)
