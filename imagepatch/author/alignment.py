@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, defined_name
+from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes
 
 SHORT_CODE = 100
 """Code of up to this many characters reads better as one edit than as several."""
@@ -130,7 +130,7 @@ def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
         if names[one] and names[one] == names[other]:
             return 1 + shared
         # Definitions of different names are one only where little but the name has changed.
-        return shared if shared > (0.8 if defined_name(one) else 0.5) else 0
+        return shared if shared > (0.8 if one.defines else 0.5) else 0
 
     scores = [[likeness(one, other) for other in those] for one in these]
     for i, row in enumerate(scores):
@@ -143,7 +143,7 @@ def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
 def _name(node: Node) -> str | None:
     """What makes an item the same one, whatever else about it changes."""
     if node.kind == "Compound":
-        return defined_name(node) or _name(node.slots["parts"][0])
+        return node.defines or _name(node.slots["parts"][0])
     for slot in ("head", "targets", "target", "key", "name", "func"):
         for part in node.slots.get(slot, ()):
             return part.text

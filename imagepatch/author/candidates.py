@@ -8,7 +8,7 @@ from imagepatch.author import snippets
 from imagepatch.author.alignment import Aligner, Gap, size
 from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit, Where
 from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, defined_name, header
+from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, header
 
 # An edit costs its characters, plus these for what makes it less clear or less sure to stay right.
 BARE_WORD_COST = 90
@@ -34,18 +34,19 @@ class Candidate(NamedTuple):
 
 def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
     found = []
+    narrowest = size(path[-1].old + path[-1].new)
     for depth in range(len(path), 0, -1):
         gap = path[depth - 1]
         if depth < len(path) - _MOST_LEVELS and gap.slot not in (*LINE_SLOTS, "head"):
             continue
-        most = 3 * _changed_characters(gap) + MOST_CONTEXT
+        most = 3 * max(_changed_characters(gap), narrowest) + MOST_CONTEXT
         if size(gap.old) > 5 * most or (
             depth < len(path) and _is_class(gap.old[0]) and size(gap.old) > MOST_CONTEXT
         ):
             break
         ancestors = [each.old_parent for each in path[:depth]]
         # A definition that is renamed cannot be its own scope.
-        if gap.slot == "head" and defined_name(ancestors[-2]) != defined_name(path[depth - 2].new_parent):
+        if gap.slot == "head" and ancestors[-2].defines != path[depth - 2].new_parent.defines:
             ancestors = ancestors[:-2]
         wheres = list(places_to_look(ancestors))
         for cost, edit in _edits(gap, aligner):
@@ -75,7 +76,7 @@ def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
     enclosing: list[Node] = []
     in_function = False
     for node in ancestors:
-        if name := defined_name(node) or (None if in_function else _assigned_name(node)):
+        if name := node.defines or (None if in_function else _assigned_name(node)):
             names.append(name)
             enclosing = []
         if node.kind == "Clause":
@@ -160,7 +161,7 @@ def _deletions(gap: Gap) -> Iterator[tuple[int, Delete]]:
     """Only a definition or a clause goes by its header. Other code is spelled out, so that a change shows."""
     first = gap.old[0]
     patterns = [snippets.pattern(gap.old, gap.slot)]
-    if len(gap.old) == 1 and (defined_name(first) or first.kind == "Clause"):
+    if len(gap.old) == 1 and (first.defines or first.kind == "Clause"):
         patterns += snippets.outlines(first, gap.slot)
     for pattern in patterns:
         yield _cost(pattern, gap.old), Delete(pattern)

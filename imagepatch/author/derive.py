@@ -11,7 +11,7 @@ from imagepatch.rewrite.apply import apply_edit
 from imagepatch.rewrite.document import Document, deep_code, read
 from imagepatch.rewrite.edits import AddImport, Delete, EditError, StructuralEdit
 from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import defined_name, same
+from imagepatch.rewrite.nodes import same
 from imagepatch.rewrite.patterns import read_pattern
 from imagepatch.rewrite.results import Outcome, RefusalError
 from imagepatch.rewrite.scopes import named, spans
@@ -133,8 +133,8 @@ def _one_definition(gap: Gap) -> Gap:
     """Definitions go one by one, each by its header, rather than spelled out in one long pattern."""
     if len(gap.old) + len(gap.new) == 1 or gap.old_parent.kind not in ("Module", "Clause"):
         return gap
-    names = [defined_name(node) for node in gap.old]
-    if not any(names) or (names[0] and names[0] in map(defined_name, gap.new)):
+    names = [node.defines for node in gap.old]
+    if not any(names) or (names[0] and names[0] in (node.defines for node in gap.new)):
         return gap
     # An emptied block would gain a `pass`, so what is new comes first.
     if gap.new:

@@ -88,7 +88,7 @@ def keys_of(file: str, edit: StructuralEdit | ReplaceText) -> Keys:
         case Delete():
             code = _narrowing(edit.where) | {"delete": edit.pattern}
         case Insert():
-            place = {edit.position: edit.anchor} if edit.anchor else {"at": edit.position}
+            place = {str(edit.position): edit.anchor} if edit.anchor else {"at": edit.position}
             code = _narrowing(edit.where) | {"insert": edit.code, **place}
     # To code a last line break means nothing, and with one a block is a plain `|`.
     return {"file": file} | {key: text + "\n" * ("\n" in text) for key, text in code.items()}

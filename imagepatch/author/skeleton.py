@@ -14,7 +14,7 @@ from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, find_named
 from imagepatch.rewrite.assertions import check_assertion
 from imagepatch.rewrite.document import deep_code, read
 from imagepatch.rewrite.edits import Assertion, EditError, Replace
-from imagepatch.rewrite.nodes import LINE_SLOTS, Node, defined_name, header
+from imagepatch.rewrite.nodes import LINE_SLOTS, Node, header
 from imagepatch.rewrite.results import RefusalError
 
 MOST_TRACEBACKS = 8
@@ -31,7 +31,7 @@ class LibraryFrame:
     """From the module down to the frame's statement or header. Empty where this file lacks that code."""
 
     def __str__(self) -> str:
-        names = ".".join(filter(None, map(defined_name, self.ancestors))) or self.frame.function
+        names = ".".join(node.defines for node in self.ancestors if node.defines) or self.frame.function
         lines = [f"  {self.file}:{self.frame.line}" + (f" in {names}" if names else "")]
         if not self.ancestors:
             lines[0] += "  (the image has other code there)"
@@ -71,7 +71,7 @@ def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environ
 
 
 def _library_frame(frame: Frame, environment: Environment) -> LibraryFrame | None:
-    found = {}
+    found: dict[str, LibraryFrame] = {}
     for file in _possible_names(frame.path, environment):
         place = environment.locate(file)
         if isinstance(place, Found) and not _is_standard_library(place):
@@ -132,7 +132,7 @@ def _ancestors(content: bytes, frame: Frame) -> list[Node]:
     for number in sorted(numbers, key=lambda number: abs(number - frame.line)):
         ancestors = _down_to(tree, number)
         function = (frame.function or "<").rpartition(".")[2]
-        if ancestors and (function.startswith("<") or function in map(defined_name, ancestors)):
+        if ancestors and (function.startswith("<") or function in (node.defines for node in ancestors)):
             return ancestors
     return []
 

@@ -119,7 +119,7 @@ def _text(source: Source, span: Span, holes: Holes, dropped_comments: set[str] |
     indent = source.indent_at(start)
     for line in source.line_starts_within(start, end):
         cuts.append((line, line + min(len(source.indent_at(line)), len(indent)), ""))
-    pieces = []
+    pieces: list[str] = []
     for first, last, text in sorted(cuts, key=lambda cut: (cut[0], bool(cut[2]), -cut[1])):
         if first >= start:
             pieces += source.text[start:first], text
