@@ -208,7 +208,7 @@ class StagedLayout:
 
     def commit(self, root: Descriptor, tags: Sequence[str]) -> None:
         added = [{**root.to_json(), "annotations": {REF_NAME: tag}} for tag in tags]
-        index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": added}
+        index: dict[str, Any] = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": added}
         self._write("oci-layout", [MARKER])
         self._write("index.json", [encode_json(index)])
         with disk_errors(self._path):

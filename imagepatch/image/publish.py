@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
+from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
 from imagepatch.image.location import InArchive, InLayout, parse_location
 from imagepatch.image.manifests import (
     MAX_INDEX_DEPTH,
@@ -118,7 +118,12 @@ class _Move(NamedTuple):
 
 
 def preflight(stores: Stores, destinations: Destinations, source: Source, adds_layer: bool = True) -> None:
-    """Fail now on what would fail after the long work."""
+    """Fail now on what would fail after the long work. Without `adds_layer` the very digest must be kept."""
+    if not adds_layer and source.index and not _Content().add_tree(source.index, source.store):
+        raise SurroundingsError(
+            f"{source.reference} lacks parts of its index, so it cannot be published under its digest",
+            "Read it from its registry, or from a copy made with `skopeo copy --all`.",
+        )
     if source.not_portable and (destinations.push or destinations.output):
         raise source.not_portable
     count = max(len(image.layers) for image in source.images) + adds_layer
@@ -178,7 +183,7 @@ def publish(stores: Stores, source: Source, images: Sequence[Image], destination
                 moves.append(_Move([str(name)], partial(add_tag, engine, image_id, name)))
             if not (destinations.push or files):
                 digest = engine.digest_of(image_id, descriptor.digest)
-        moved = _make_moves(moves, stores)
+        moved = _make_moves(moves)
     return Published(moved, digest, image_id, descriptor)
 
 
@@ -195,21 +200,24 @@ def _content(stores: Stores, source: Source, images: Sequence[Image]) -> _Conten
     return _Content(list(images), [make_index(images)] if wants_index else [])
 
 
-def _make_moves(moves: Sequence[_Move], stores: Stores) -> list[str]:
+def _make_moves(moves: Sequence[_Move]) -> list[str]:
     moved: dict[str, None] = {}
+    under_way = moves[0].names
     try:
         for move in moves:
+            under_way = move.names
             move.make()
             moved.update(dict.fromkeys(move.names))
     except ImagepatchError as error:
-        outcome = (
-            f"Already moved to the new image: {', '.join(moved)}" if moved else "No tag had moved before."
-        )
-        raise SurroundingsError(f"{error.message}\n{outcome}", error.hint) from error
-    except KeyboardInterrupt:
-        stores.progress.note(f"Stopped while moving tags. Known to have moved: {', '.join(moved) or 'none'}")
+        raise SurroundingsError(f"{error.message}\n{_outcome(moved)}", error.hint) from error
+    except Interrupted as interrupt:
+        interrupt.message += f" while {', '.join(under_way)} was being moved\n{_outcome(moved)}"
         raise
     return list(moved)
+
+
+def _outcome(moved: Collection[str]) -> str:
+    return f"Already moved to the new image: {', '.join(moved)}" if moved else "No tag had moved before."
 
 
 def _upload(stores: Stores, source: Source, content: _Content, names: Sequence[Reference]) -> Iterator[_Move]:

@@ -249,6 +249,6 @@ def _unpinned(place: InRegistry, repository: Repository) -> UsageError:
     except SurroundingsError as error:
         hint = (
             f"Pin it as {transport}{reference}@sha256:DIGEST or pass --allow-unpinned. For an image that is "
-            f"only in the engine, write docker-daemon:{reference}. The digest is unknown here: {error.message}"
+            f"only in the engine, write docker-daemon:{reference}. The look-up failed: {error.message}"
         )
     return UsageError(f"{reference} has no digest, and a tag can move", hint)

@@ -83,7 +83,7 @@ class _Stream:
 
     def headers(self) -> Iterator[tuple[str, tarfile.TarInfo]]:
         try:
-            with tarfile.TarFile(fileobj=self) as archive:  # type: ignore[call-overload]
+            with tarfile.TarFile(fileobj=self) as archive:  # type: ignore[arg-type]
                 for count, header in enumerate(archive):
                     if count == MAX_MEMBERS:
                         raise unreadable(self._what, f"it has over {MAX_MEMBERS:,} members")
@@ -228,7 +228,7 @@ def _decompressor(head: bytes, file: io.FileIO) -> AbstractContextManager[Reader
     if head.startswith(GZIP):
         from isal import igzip
 
-        return igzip.IGzipFile(fileobj=file, mode="rb")
+        return igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
     if head.startswith(ZSTD):
         import zstandard
 

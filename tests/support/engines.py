@@ -47,21 +47,25 @@ def private_folder():
         shutil.rmtree(folder, ignore_errors=True)
 
 
-# Runs in the daemon's new namespaces: hands back a socket that listens there, then becomes the daemon.
+# The first process of the daemon's namespaces. It hands back a socket that listens there, and ends, taking
+# every other process with it, when the tests hang up.
 ENTER_NAMESPACES = """
-import os, socket, subprocess, sys
+import os, socket, subprocess, sys, threading
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 subprocess.run(["mount", "-t", "tmpfs", "tmpfs", "/run"], check=True)
-with socket.socket(fileno=int(sys.argv[1])) as parent:
-    listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
-    socket.send_fds(parent, [b"."], [listener.fileno()])
-os.execv(sys.argv[3], sys.argv[3:])
+tests = socket.socket(fileno=int(sys.argv[1]))
+listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
+socket.send_fds(tests, [b"."], [listener.fileno()])
+threading.Thread(target=lambda: (tests.recv(1), os._exit(0)), daemon=True).start()
+daemon = subprocess.Popen(sys.argv[3:])
+while os.wait()[0] != daemon.pid:
+    pass
 """
 
 
 @contextmanager
 def serving(command, address, registry, env):
-    """Run a daemon with a network and mounts of its own, in which the registry keeps its address.
+    """Run a daemon with a network, mounts and processes of its own, in which the registry keeps its address.
 
     On the machine's network, a dockerd with no bridge would delete the machine's own docker0.
     """
@@ -70,12 +74,20 @@ def serving(command, address, registry, env):
     log = address.with_suffix(".log")
     ours, theirs = socket.socketpair()
     with log.open("w") as output, theirs:
-        enter = [need("unshare"), "--mount", "--net", sys.executable, "-c", ENTER_NAMESPACES]
+        enter = [
+            need("unshare"),
+            "--net",
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            sys.executable,
+            "-c",
+            ENTER_NAMESPACES,
+        ]
         words = [str(word) for word in (*enter, theirs.fileno(), port, *command)]
         daemon = subprocess.Popen(words, stdout=output, stderr=output, pass_fds=[theirs.fileno()], env=env)
     try:
-        with ours:
-            _, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
+        _, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
         deadline = time.monotonic() + 120
         while not address.exists():
             assert daemon.poll() is None, log.read_text()
@@ -84,7 +96,7 @@ def serving(command, address, registry, env):
         with Forwarder(("127.0.0.1", port), socket.socket(fileno=descriptors[0])):
             yield f"unix://{address}"
     finally:
-        daemon.terminate()
+        ours.close()
         daemon.wait()
 
 

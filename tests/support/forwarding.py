@@ -1,4 +1,4 @@
-"""A TCP forwarder on loopback that counts what passes."""
+"""A TCP forwarder on loopback that shows what passes, and can hold it up."""
 
 import socket
 import threading
@@ -13,8 +13,7 @@ class Forwarder:
         self.listener = listener or socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.sent = bytearray()
-        self.received_bytes = 0
-        self.on_send = lambda chunk: None
+        self.on_send = self.on_receive = lambda chunk: None
         self._open = []
 
     def __enter__(self):
@@ -41,20 +40,20 @@ class Forwarder:
                 server = socket.socket(socket.AF_UNIX if isinstance(self.target, str) else socket.AF_INET)
                 self._open += [client, server]
                 server.connect(self.target)
-                for ends in ((client, server, self._count_sent), (server, client, self._count_received)):
+                for ends in ((client, server, self._sent), (server, client, self._received)):
                     threading.Thread(target=self._pump, args=ends, daemon=True).start()
 
-    def _count_sent(self, chunk):
+    def _sent(self, chunk):
         self.sent += chunk
         self.on_send(chunk)
 
-    def _count_received(self, chunk):
-        self.received_bytes += len(chunk)
+    def _received(self, chunk):
+        self.on_receive(chunk)
 
-    def _pump(self, source, sink, count):
+    def _pump(self, source, sink, see):
         try:
             while chunk := source.recv(1 << 16):
-                count(chunk)
+                see(chunk)
                 sink.sendall(chunk)
             self._end(sink, socket.SHUT_WR)
         except OSError:

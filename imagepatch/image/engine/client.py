@@ -3,7 +3,7 @@
 import http.client
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,7 +55,7 @@ def _cause(error: BaseException) -> str:
 
 def _endpoint() -> dict[str, Any]:
     """docker-py falls back to the local engine when a context is missing; the docker command refuses."""
-    settings = kwargs_from_env()
+    settings = dict(kwargs_from_env())
     if "base_url" in settings:
         return settings
     name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
@@ -120,7 +120,7 @@ class Engine:
         """An image by name, digest or ID; None when the engine does not hold it."""
         with engine_errors(f"looking for {name}"):
             try:
-                return self.api.inspect_image(name)
+                return dict(self.api.inspect_image(name))  # type: ignore[no-untyped-call]
             except docker.errors.NotFound:
                 return None
 
@@ -146,7 +146,12 @@ class Engine:
                 answer.raise_for_status()
             except requests.HTTPError as error:
                 docker.errors.create_api_error_from_http_exception(error)
-            yield answer
+            try:
+                yield answer
+            finally:
+                # Closing would wait for any thread that is still reading. The call is new in urllib3 2.3.
+                with suppress(AttributeError, OSError, RuntimeError, ValueError):
+                    answer.raw.shutdown()
 
     def container_files(self, container_id: str, image_files: Files | None = None) -> Files:
         """What a container sees, its mounts included. Its image's files make listing a folder cheap."""

@@ -133,7 +133,7 @@ class Loader:
             body = archive_chunks(image, [tag], (self._packed(image, layer, task) for layer in layers))
             try:
                 with self._engine.request("POST", "/images/load", params={"quiet": "1"}, data=body) as answer:
-                    complaints = [_complaint(message) for message in json_stream([answer.text])]
+                    complaints = [_complaint(message) for message in json_stream(iter([answer.text]))]
             except docker.errors.APIError as error:
                 complaints = [str(error.explanation or error)]
         details = self._engine.inspect(str(tag))
@@ -157,7 +157,7 @@ class Loader:
         return Packed(layer.digest, sum(map(len, plain(Task()))), plain(task))
 
 
-def _complaint(message: dict[str, Any]) -> str:
+def _complaint(message: Any) -> str:
     """The containerd store reports a failed unpack as an ordinary line."""
     line = str(message.get("stream") or message.get("status") or "")
     return str(message.get("error") or (line.strip() if "Error unpacking" in line else ""))

@@ -1,0 +1,83 @@
+"""Finding the engine, and doing without one."""
+
+import json
+import socket
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.image.engine.client import Engine
+from tests.support.bases import build, build_arguments, write_base, write_recipe
+from tests.support.engines import remote
+from tests.support.programs import run
+
+
+@pytest.fixture
+def docker_config(tmp_path, monkeypatch):
+    for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    (tmp_path / "config.json").write_text("{}")
+
+
+def test_it_tells_the_stores_apart(any_engine):
+    with closing(Engine()) as engine:
+        kinds = {
+            "classic": engine.is_classic,
+            "containerd": engine.has_containerd_store,
+            "podman": engine.is_podman,
+        }
+        assert [kind for kind, holds in kinds.items() if holds] == [any_engine.kind]
+        assert engine.platform.startswith("linux/")
+
+
+@pytest.mark.parametrize("chosen_by", ["use", "variable"])
+def test_a_context_names_the_engine(engine, docker_config, monkeypatch, chosen_by):
+    with remote(engine) as (env, wire):
+        run("docker", "context", "create", "far", "--docker", f"host={env['DOCKER_HOST']}")
+        if chosen_by == "use":
+            run("docker", "context", "use", "far")
+        else:
+            monkeypatch.setenv("DOCKER_CONTEXT", "far")
+        Engine().close()
+        assert b"/version" in wire.sent
+
+
+def test_a_missing_context_is_not_replaced_by_the_local_engine(docker_config, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONTEXT", "gone")
+    with pytest.raises(SurroundingsError, match="context `gone` does not exist"):
+        Engine()
+
+
+def test_an_absent_engine_stops_only_a_build_that_needs_it(registry, tmp_path):
+    recipe, pinned = write_recipe(tmp_path), registry.push(write_base(tmp_path / "base"))
+    env = {"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"}
+    error = build(recipe, pinned, env=env, exits=3)["error"]
+    assert (
+        error["message"] == f"No engine answers at unix://{tmp_path}/absent.sock: No such file or directory"
+    )
+    build(recipe, pinned, "--push", "-t", registry.repository(), env=env)
+
+
+def test_a_silent_engine_does_not_hang_a_build_and_a_warm_one_never_asks_it(registry, tmp_path, monkeypatch):
+    recipe, pinned = write_recipe(tmp_path), registry.push(write_base(tmp_path / "base"))
+    options = ("--push", "-t", registry.repository())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        cold = build(recipe, pinned, *options)
+        command = [
+            sys.executable,
+            "-X",
+            "importtime",
+            "-m",
+            "imagepatch",
+            *build_arguments(recipe, pinned, *options),
+        ]
+        warm = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
+    assert json.loads(warm.stdout)["image"] == cold["image"]
+    imported = {line.rpartition("|")[2].strip() for line in warm.stderr.splitlines()}
+    assert "imagepatch.image.publish" in imported
+    assert "docker" not in imported

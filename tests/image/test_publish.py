@@ -1,0 +1,186 @@
+"""Publishing to registries, layouts and archives, with skopeo, umoci and crane as the judges."""
+
+import json
+import shutil
+
+import pytest
+
+from imagepatch.errors import SurroundingsError, UsageError
+from imagepatch.image.model import OCI_INDEX
+from imagepatch.image.publish import Destinations, publish
+from imagepatch.image.reference import parse_reference
+from imagepatch.image.registry.client import Repository
+from imagepatch.image.stores import Stores
+from imagepatch.progress import SILENT
+from tests.support.bases import (
+    AFTER,
+    BEFORE,
+    base_layers,
+    build,
+    skopeo_copy,
+    unpacked_app,
+    write_base,
+    write_recipe,
+)
+from tests.support.images import add_blob, add_image, digest_of, tag_in_layout
+from tests.support.programs import run
+
+
+@pytest.fixture
+def recipe(tmp_path):
+    return write_recipe(tmp_path)
+
+
+def write_index(folder, app):
+    """Two platforms and an attestation, as BuildKit lists them."""
+    entries = [
+        {
+            **add_image(folder, base_layers(app, 1), architecture=name),
+            "platform": {"os": system, "architecture": name},
+        }
+        for system, name in [("linux", "amd64"), ("linux", "arm64"), ("unknown", "unknown")]
+    ]
+    index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}
+    return tag_in_layout(folder, add_blob(folder, OCI_INDEX, json.dumps(index).encode()), "base")
+
+
+def raw_digest(location):
+    return digest_of(run("skopeo", "inspect", "--raw", "--tls-verify=false", location).encode())
+
+
+def test_every_destination_gets_the_same_image_and_base_blobs_are_mounted(registry, recipe, tmp_path):
+    pinned = registry.push(write_base(tmp_path / "base"))
+    first, second = registry.repository(), registry.repository()
+    tags = [f"{first}:a", f"{first}:b", f"{second}:latest"]
+    since = len(registry.requests())
+    options = ["--push", "-t", tags[0], "-t", tags[1], "-t", second, "-o", f"oci:{tmp_path}/new/out:fixed"]
+    image = build(recipe, pinned, *options)["image"]
+
+    uploads = [
+        each for each in registry.requests()[since:] if each.method == "PUT" and "/uploads/" in each.path
+    ]
+    assert len(uploads) == 2  # the new layer and the config, once
+    assert image["references"] == [*tags, f"oci:{tmp_path}/new/out:fixed"]
+    assert {run("crane", "digest", tag).strip() for tag in tags} == {image["digest"]}
+    assert raw_digest(f"oci:{tmp_path}/new/out:fixed") == image["digest"]
+    run("crane", "validate", "--remote", tags[2])
+    assert unpacked_app(f"oci:{tmp_path}/new/out:fixed", tmp_path) == AFTER
+
+    archive = tmp_path / "out.tar"
+    assert build(recipe, pinned, "-o", f"docker-archive:{archive}")["image"]["digest"] == image["digest"]
+    run("crane", "validate", "--tarball", archive)
+    assert unpacked_app(f"docker-archive:{archive}", tmp_path) == AFTER
+    assert raw_digest(f"oci-archive:{archive}") == image["digest"]
+
+
+def test_an_unpinned_tag_is_refused_with_the_form_to_paste(registry, recipe, tmp_path):
+    pinned = registry.push(write_base(tmp_path / "base"))
+    tag, digest = pinned.split("@")
+    assert f" {pinned} " in build(recipe, tag, exits=2)["error"]["hint"]
+    report = build(recipe, tag, "--allow-unpinned", "-o", f"oci:{tmp_path}/out")
+    assert report["base"] == {"reference": pinned, "digest": digest}
+    assert report["image"] == build(recipe, pinned, "-o", f"oci:{tmp_path}/out")["image"]
+
+
+def test_all_platforms_become_an_index(registry, recipe, tmp_path):
+    pinned, tag = registry.push(write_index(tmp_path / "base", BEFORE)), f"{registry.repository()}:all"
+    image = build(recipe, pinned, "--platform", "all", "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")[
+        "image"
+    ]
+
+    assert raw_digest(f"docker://{tag}") == raw_digest(f"oci:{tmp_path}/out:all") == image["digest"]
+    entries = json.loads(run("crane", "manifest", tag))["manifests"]
+    assert [entry["platform"]["architecture"] for entry in entries] == ["amd64", "arm64"]
+    arm = skopeo_copy(f"oci:{tmp_path}/out:all", f"oci:{tmp_path}/arm:x", "--override-arch=arm64")
+    assert unpacked_app(arm, tmp_path) == AFTER
+    one = build(recipe, pinned, "--platform", "linux/arm64", "-o", f"oci:{tmp_path}/one")["image"]
+    assert one["digest"] == entries[1]["digest"]
+
+
+@pytest.mark.parametrize("write", [write_base, write_index])
+def test_a_base_that_needs_nothing_keeps_its_digest(registry, recipe, tmp_path, write):
+    pinned, tag = registry.push(write(tmp_path / "base", AFTER)), f"{registry.repository()}:same"
+    image = build(recipe, pinned, "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")["image"]
+    assert image["digest"] == raw_digest(f"docker://{tag}") == pinned.split("@")[1]
+    assert registry.push(f"oci:{tmp_path}/out").split("@")[1] == image["digest"]
+
+
+def test_a_layout_keeps_its_other_images(recipe, tmp_path):
+    base = write_base(tmp_path / "both")
+    write_base(tmp_path / "both", "OLD = 1\n", tag="fixed")
+    build(recipe, base, "-o", f"oci:{tmp_path}/both:fixed")
+    assert sorted(run("umoci", "ls", "--layout", tmp_path / "both").split()) == ["base", "fixed"]
+    assert (unpacked_app(base, tmp_path), unpacked_app(f"oci:{tmp_path}/both:fixed", tmp_path)) == (
+        BEFORE,
+        AFTER,
+    )
+    assert sorted(path.name for path in (tmp_path / "both").iterdir()) == [
+        "blobs",
+        "index.json",
+        "oci-layout",
+    ]
+
+
+@pytest.mark.parametrize("output", ["oci:{}/mine", "oci:{}/mine/index.json", "docker-archive:{}/mine"])
+def test_what_is_not_an_output_is_left_alone(recipe, tmp_path, output):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/index.json").write_text("precious")
+    build(recipe, write_base(tmp_path / "base"), "-o", output.format(tmp_path), exits=2)
+    assert [path.read_text() for path in (tmp_path / "mine").iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "push", "load", "output", "platform", "problem"),
+    [
+        ([], True, False, None, "linux/amd64", "--push needs"),
+        (["Upper/Case"], False, False, None, "linux/amd64", "not an image reference"),
+        ([f"app@{digest_of(b'')}"], False, False, None, "linux/amd64", "has a digest"),
+        ([], False, False, "out", "linux/amd64", "names no format"),
+        ([], False, False, None, "all", "makes an index"),
+        (["app"], True, True, None, "all", "makes an index"),
+        ([], False, False, "docker-archive:a.tar", "all", "makes an index"),
+    ],
+)
+def test_destinations_that_cannot_work_are_refused(tags, push, load, output, platform, problem):
+    with pytest.raises(UsageError, match=problem):
+        Destinations(tags, push, load, output, "fix").check(platform)
+
+
+@pytest.mark.parametrize("name", ["Fix", "a..b", "_x_", "---", "é", "x" * 300])
+def test_any_recipe_name_gives_a_valid_default_tag(tmp_path, name):
+    with Stores(SILENT) as stores:
+        [image] = stores.open(write_base(tmp_path, ballast_bytes=1)).images
+    [tag] = Destinations([], False, False, None, name).names_for(image)
+    assert parse_reference(str(tag)) == tag
+
+
+def test_no_tag_moves_while_another_destination_lacks_content(registry, recipe, tmp_path):
+    pinned, repository = registry.push(write_base(tmp_path / "base")), registry.repository()
+    build(recipe, pinned, "-o", f"oci:{tmp_path}/warm")
+    manifest = json.loads(run("crane", "manifest", pinned))
+    stored = registry.blob_path(manifest["layers"][1]["digest"])
+    stored.write_bytes(stored.read_bytes()[:-1] + b"?")
+    shutil.rmtree(tmp_path / "warm")
+
+    # The push only mounts that blob, and succeeds. The layout has to read it.
+    build(recipe, pinned, "--push", "-t", repository, "-o", f"oci:{tmp_path}/out", exits=3)
+    assert registry.tags(repository) == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "fix.yaml"]
+
+
+def test_a_failure_among_the_moves_lists_what_moved(registry, tmp_path, monkeypatch):
+    put_manifest = Repository.put_manifest
+
+    def refusing(self, descriptor, raw, tag=None):
+        if tag == "immutable":
+            raise SurroundingsError("the tag is immutable")
+        put_manifest(self, descriptor, raw, tag)
+
+    monkeypatch.setattr(Repository, "put_manifest", refusing)
+    repository = registry.repository()
+    tags = [f"{repository}:{tag}" for tag in ("first", "immutable", "last")]
+    with Stores(SILENT) as stores:
+        source = stores.open(write_base(tmp_path / "base"))
+        with pytest.raises(SurroundingsError, match=f"immutable\nAlready moved to the new image: {tags[0]}$"):
+            publish(stores, source, source.images, Destinations(tags, True, False, None, ""))
+    assert registry.tags(repository) == ["first"]
