@@ -44,7 +44,7 @@ class Draft:
 
     def require(self, distribution: Distribution | None) -> None:
         """This release and later ones: where one differs, the edits themselves drift."""
-        if distribution:
+        if distribution and not distribution.shadowed_by:
             try:
                 version = Version(distribution.version)
                 specifier = f">={version.base_version}{'.dev0' if version.is_prerelease else ''}"

@@ -19,12 +19,15 @@ _QUOTED = re.compile(rb'"((?:[^"\\]|\\.)*)"')
 _ESCAPE = re.compile(rb"\\([0-3][0-7][0-7]|.)")
 _ESCAPED = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
 _BINARY = re.compile(rb"Binary files (.+) and (.+) differ")
+_ONLY_IN = re.compile(rb"Only in (.+): (.+\.py)")
+_STATISTIC = re.compile(rb" \S.* \| +(\d+( [-+]*)?|Bin.*)$")
 _TIME = re.compile(rb"\t| +(?=\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
 # `diff -N` dates a missing file at the epoch, in local time.
 _EPOCH = re.compile(rb"(1970-01-01|1969-12-31) \d\d:\d\d:00(\.0+)? [-+]\d{4}")
 _TAGS: dict[bytes, Tag] = {b" ": " ", b"-": "-", b"+": "+"}
 _NO_FILE = b"/dev/null"
 _IS_BINARY = "is a binary file, which a diff cannot change here: use `copy`"
+_IS_ON_ONE_SIDE = "is new or deleted, but the diff leaves its lines out: make it with `diff -ruN`"
 _KINDS = {b"120000": "is a symlink, which a diff cannot change here", b"160000": "is a submodule"}
 _MAKE_AGAIN = "Make the diff again with `git diff` or `diff -u`: its hunks do not survive editing by hand."
 
@@ -52,11 +55,15 @@ class DiffParser:
                 raise self._error("begins a hunk that does not follow a file's header or another hunk")
             else:
                 if binary := _BINARY.fullmatch(line):
-                    commits[-1].append(
-                        self._named(FileDiff("", "", obstacle=_IS_BINARY), binary[2], binary[2])
-                    )
+                    commits[-1].append(self._mentioned(binary[2], _IS_BINARY))
+                elif lone := _ONLY_IN.fullmatch(line):
+                    commits[-1].append(self._mentioned(lone[1] + b"/" + lone[2], _IS_ON_ONE_SIDE))
                 self.at += 1
         return commits
+
+    def _mentioned(self, name: bytes, obstacle: str) -> FileDiff:
+        """A file that `diff -r` names without giving its changes."""
+        return self._named(FileDiff("", "", line=self.at + 1, obstacle=obstacle), name, name)
 
     def _peek(self, ahead: int = 0) -> bytes:
         index = self.at + ahead
@@ -66,18 +73,14 @@ class DiffParser:
         return EditError("patch", f"line {min(self.at + 1, len(self.lines))} of the diff {problem}", hint)
 
     def _skip_message(self) -> None:
-        """A commit's message may quote a diff. In a mail the real one follows the `---` line."""
+        """A commit's message may quote a diff. In a mail the real one follows `---` and the statistics."""
         self.at += 1
-        first_diff = None
-        for index in range(self.at, len(self.lines)):
-            if self.lines[index] == b"---\n":
+        for index in range(self.at, len(self.lines) - 1):
+            if _COMMIT.match(self.lines[index]):
+                return
+            if self.lines[index] == b"---\n" and _STATISTIC.match(self.lines[index + 1]):
                 self.at = index
                 return
-            if _COMMIT.match(self.lines[index]):
-                break
-            if first_diff is None and self.lines[index].startswith(b"diff --git "):
-                first_diff = index
-        self.at = first_diff or self.at
 
     def _at_names(self) -> bool:
         return self._peek().startswith(b"--- ") and self._peek(1).startswith(b"+++ ")

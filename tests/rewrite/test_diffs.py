@@ -276,3 +276,17 @@ def test_a_large_file_in_which_every_line_recurs_gets_a_small_diff():
     lines = [b"%d\n" % rng.randrange(50) for _ in range(5000)]
     changed = [b"7\n" if number % 500 == 9 else line for number, line in enumerate(lines)]
     assert unified_diff(b"".join(lines), b"".join(changed), "x").count("\n") < 120
+
+
+def test_a_removed_line_of_two_dashes_does_not_end_a_commit_message(repository):
+    before, after = {"a": b"1\n", "b.sql": b"--\nx\n"}, {"a": b"2\n", "b.sql": b"x\n"}
+    repository.commit(before)
+    repository.commit(after)
+    for command in (["show"], ["format-patch", "--stdout", "--no-stat", "-1"]):
+        assert patched(before, parse_diff(repository.git(*command), 1)) == after
+
+
+def test_a_module_that_diff_only_mentions_is_not_dropped_in_silence():
+    diffs = parse_diff(b"Only in b/p: __pycache__\nOnly in b/p: new.py\n" + SIMPLE, 1)
+    assert [diff.path for diff in diffs] == ["p/new.py", "x.py"]
+    assert "diff -ruN" in diffs[0].refusal
