@@ -56,9 +56,11 @@ class Output:
     def tail(self, line_count: int = TAIL_LINES, since: int = 0) -> str:
         start = max(since, self.size - _TAIL_BYTES)
         text = self._variables.mask_unfinished(self.unmasked(start))
-        lines = text.replace("\r", "\n").split("\n")
+        # Of a progress bar, only its last state.
+        lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
         # A line that was cut may start with the end of a secret.
-        whole = [line.rstrip() for line in lines[start > since :] if line.strip()]
+        is_cut = start > since and "\r" not in text.partition("\n")[0].rstrip()
+        whole = [line for line in lines[is_cut:] if line]
         return "\n".join(shorten(line, LINE_WIDTH) for line in whole[-line_count:])
 
 

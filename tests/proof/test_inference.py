@@ -29,6 +29,17 @@ def cpu_base(engine):
         yield f"docker-daemon:{tag}"
 
 
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(shared_cache, monkeypatch):
+    """Reading a gigabyte from the engine once is enough."""
+    monkeypatch.setenv("IMAGEPATCH_CACHE", str(shared_cache))
+
+
 @pytest.fixture
 def gpu_settings(engine):
     """Through the container toolkit, or else with the driver's devices and libraries passed by hand."""

@@ -167,3 +167,11 @@ def test_a_gpu_passed_as_a_device_needs_no_device_request():
     assert ways_to_ask(read_hardware(probe, Variables()), False) == [
         {"Devices": [device], "DeviceRequests": []}
     ]
+
+
+def test_a_log_tail_shows_only_the_last_state_of_a_progress_bar():
+    with new_output(Variables()) as output:
+        output.write(b"start\r\n\r 1%\r50%\r100%\n\ndone\n")
+        assert output.tail() == "start\n100%\ndone"
+        output.write(b"\rloading 1%" * 20_000 + b"\rloading 2%")
+        assert output.tail() == "loading 2%"
