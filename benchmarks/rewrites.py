@@ -22,6 +22,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from imagepatch.rewrite.apply import apply_edit
@@ -42,6 +43,12 @@ class Rewrite:
     word: bytes
     judge: Callable[[ast.Call], ast.expr | None]
     """What a call must become, or None if it is to stay."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    tree: str
+    compiles: bool
 
 
 def calls(node: ast.expr, name: str, arguments: int | None = None) -> bool:
@@ -90,8 +97,8 @@ def to_method(call: ast.Call) -> ast.expr | None:
 
 
 def rename_call(call: ast.Call) -> ast.expr | None:
-    renamed = ast.Attribute(ast.Name("torch", ast.Load()), "concat", ast.Load())
-    return ast.Call(renamed, call.args, call.keywords) if calls(call, "torch.stack") else None
+    renamed = ast.Attribute(ast.Name("torch", ast.Load()), "contract", ast.Load())
+    return ast.Call(renamed, call.args, call.keywords) if calls(call, "torch.einsum") else None
 
 
 REWRITES = [
@@ -100,11 +107,11 @@ REWRITES = [
     Rewrite("$X.numpy()", "$X.cpu().numpy()", b".numpy", host_first),
     Rewrite("torch.bmm($A, $B)", "$A @ $B", b"torch.bmm", to_operator),
     Rewrite("torch.exp($X)", "$X.exp()", b"torch.exp", to_method),
-    Rewrite("torch.stack($$$A)", "torch.concat($$$A)", b"torch.stack", rename_call),
+    Rewrite("torch.einsum($$$A)", "torch.contract($$$A)", b"torch.einsum", rename_call),
 ]
 
 
-def wanted_tree(rewrite: Rewrite, content: bytes) -> ast.Module | None:
+def wanted(rewrite: Rewrite, content: bytes) -> Goal | None:
     changes = []
 
     class Judge(ast.NodeTransformer):
@@ -114,7 +121,7 @@ def wanted_tree(rewrite: Rewrite, content: bytes) -> ast.Module | None:
             return changes[-1] or node
 
     tree: ast.Module = Judge().visit(ast.parse(content))
-    return tree if any(changes) else None
+    return Goal(ast.dump(tree), compiles(tree)) if any(changes) else None
 
 
 def compiles(code: bytes | ast.Module) -> bool:
@@ -125,17 +132,18 @@ def compiles(code: bytes | ast.Module) -> bool:
     return True
 
 
+@lru_cache(maxsize=2)
 def comments(content: bytes) -> Counter[str]:
     tokens = tokenize.tokenize(io.BytesIO(content).readline)
     return Counter(token.string for token in tokens if token.type == tokenize.COMMENT)
 
 
-def verdict(before: bytes, after: bytes | None, wanted: ast.Module) -> str:
+def verdict(before: bytes, after: bytes | None, goal: Goal) -> str:
     if after is None:
-        return "refused" if compiles(wanted) else "rightly refused"
+        return "refused" if goal.compiles else "rightly refused"
     if not compiles(after):
         return "uncompilable"
-    if ast.dump(ast.parse(after)) != ast.dump(wanted):
+    if ast.dump(ast.parse(after)) != goal.tree:
         return "wrong"
     return "right" if comments(after) == comments(before) else "lost comments"
 
@@ -180,14 +188,14 @@ def compare(sources: dict[str, bytes], every: int) -> None:
     print(f"| rewrite | files | tool | {' | '.join(VERDICTS)} | CPU s |\n{'|---' * (len(VERDICTS) + 4)}|")
     for rewrite in REWRITES:
         candidates = [path for path, content in sorted(sources.items()) if rewrite.word in content][::every]
-        files = {path: sources[path] for path in candidates if wanted_tree(rewrite, sources[path])}
+        goals = {path: goal for path in candidates if (goal := wanted(rewrite, sources[path]))}
+        files = {path: sources[path] for path in goals}
         runs = {"imagepatch": with_imagepatch(rewrite, files), "ast-grep": with_ast_grep(rewrite, files)}
         counts: Counter[tuple[str, str]] = Counter()
         for path, content in files.items():
-            wanted = wanted_tree(rewrite, content)
-            assert wanted
             judged = {
-                after: verdict(content, after, wanted) for after in {run[0][path] for run in runs.values()}
+                after: verdict(content, after, goals[path])
+                for after in {run[0][path] for run in runs.values()}
             }
             counts.update((tool, judged[outputs[path]]) for tool, (outputs, _) in runs.items())
         for tool, (_, seconds) in runs.items():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from imagepatch.rewrite.assertions import validate_assertion
-from imagepatch.rewrite.document import Document, deep_code, describe, read, read_or_refuse
+from imagepatch.rewrite.document import Document, collector_paused, deep_code, describe, read, read_or_refuse
 from imagepatch.rewrite.drift import UPDATE, excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import (
     AddImport,
@@ -53,7 +53,8 @@ def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
         return replace_text(edit, source, path)
     check_edit(edit)
     try:
-        return _apply(edit, read_or_refuse(source, path), path)
+        with collector_paused():
+            return _apply(edit, read_or_refuse(source, path), path)
     except RefusalError as refusal:
         return EditResult(Outcome.REJECTED, source, finding=refusal.finding)
 

@@ -1,6 +1,6 @@
 """Whether a file has, or lacks, a pattern."""
 
-from imagepatch.rewrite.document import Document, deep_code, read_or_refuse
+from imagepatch.rewrite.document import Document, collector_paused, deep_code, read_or_refuse
 from imagepatch.rewrite.drift import excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import Assertion, EditError
 from imagepatch.rewrite.patterns import Pattern, read_pattern
@@ -16,6 +16,7 @@ def validate_assertion(assertion: Assertion) -> Pattern:
     return read_pattern("lacks" if assertion.lacks else "has", assertion.pattern)
 
 
+@collector_paused()
 def check_assertion(assertion: Assertion, source: bytes, path: str) -> Finding | None:
     """None if it holds. In a scope that is missing, or a file that cannot be read, none does."""
     pattern = validate_assertion(assertion)

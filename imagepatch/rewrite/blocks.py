@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from imagepatch.rewrite.frames import Frame, Gap, Writer, aligned
-from imagepatch.rewrite.nodes import Node, Nodes, defined_name, header
+from imagepatch.rewrite.nodes import Node, Nodes, header
 from imagepatch.rewrite.source import LINE_BREAK
 
 
@@ -174,10 +174,11 @@ class Block:
         if gap.left and gap.right and not source.starts_line(gap.right.start):
             self.frame.put(gap.left.end, gap.right.start, self.newline + text + self.newline)
         elif gap.right and (gap.added[0].leads or not gap.left):
-            start = gap.right.start
-            # What stands above a file's first statement may be a shebang, a coding line or a licence.
-            if gap.left or self.frame.old.kind == "Clause":
-                start = source.comments_above(start)
+            start = source.comments_above(gap.right.start)
+            if start < self.frame.old.start or (
+                not gap.left and source.line_number(start) <= 2 and not self.indent
+            ):
+                start = gap.right.start  # a shebang, a coding line or a licence stays on top
             self.frame.put(start, start, text + self._spacing(gap.added[-1], gap.right) + self.newline)
         elif gap.left:
             end = source.statement_end(gap.left.end)
@@ -189,10 +190,10 @@ class Block:
 
     def _spacing(self, first: Node, second: Node) -> str:
         """The blank lines around a definition, as the block has them."""
-        if not (defined_name(first) or defined_name(second)):
+        if not (first.defines or second.defines):
             return ""
         for one, other in pairwise(self.olds):
-            if defined_name(one) or defined_name(other):
+            if one.defines or other.defines:
                 return self.writer.newline * min(_above(other).count(""), 2)
         return self.writer.newline * (2 if self.frame.old.kind == "Module" else 1)
 

@@ -116,7 +116,7 @@ class Converter:
     def _on_name(self, tree: ast.Name) -> Node:
         return self._name(tree.id, self._span(tree))
 
-    def _on_constant(self, tree: ast.Constant) -> Node:
+    def _on_constant(self, tree: ast.Constant | ast.MatchSingleton) -> Node:
         return self._make("Constant", self._span(tree), (type(tree.value).__name__, tree.value))
 
     def _on_expr(self, tree: ast.Expr) -> Node:
@@ -327,6 +327,12 @@ class Converter:
 
     _on_typealias = _on_assign
 
+    def _on_matchvalue(self, tree: ast.MatchValue) -> Node:
+        return self.node(tree.value)
+
+    def _on_matchsingleton(self, tree: ast.MatchSingleton) -> Node:
+        return self._on_constant(tree)
+
     def _on_matchas(self, tree: ast.MatchAs) -> Node:
         return self._plain(tree) if tree.pattern else self._name(tree.name or "_", self._span(tree))
 
@@ -362,7 +368,9 @@ class Converter:
     def _compound(self, tree: Any) -> Node:
         start = self._start(tree)
         span = (start, self._block_end(start, tree))
-        return Node("Compound", None, self.source, span, lambda: {"parts": tuple(self._parts(tree, start))})
+        node = Node("Compound", None, self.source, span, lambda: {"parts": tuple(self._parts(tree, start))})
+        node.defines = tree.name if isinstance(tree, _DEFINITIONS) else None
+        return node
 
     def _parts(self, tree: Any, position: int) -> Iterator[Node]:
         for decorator in self.nodes(getattr(tree, "decorator_list", ())):

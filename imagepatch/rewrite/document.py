@@ -1,5 +1,6 @@
 """A Python file, parsed once however many edits and checks look at it."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,18 @@ def read_or_refuse(content: bytes, path: str) -> Document:
             f"{path.rpartition('/')[2]} is not valid Python: {describe(error)}",
             "Use `text` or `patch` for a file that is not Python.",
         ) from error
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Trees are many small objects that all stay alive. Scanning them as they are made doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from imagepatch.errors import did_you_mean
 from imagepatch.rewrite.edits import EditError, Where
 from imagepatch.rewrite.lexer import Span, logical_lines
-from imagepatch.rewrite.nodes import Node, defined_name
+from imagepatch.rewrite.nodes import Node
 from imagepatch.rewrite.patterns import QUOTING, Pattern, read_pattern
 from imagepatch.rewrite.results import Excerpt, Finding
 from imagepatch.rewrite.scopes import all_definitions, named, selected, spans
@@ -100,11 +100,7 @@ def _first_line(statement: Node) -> Span:
 def _holders(tree: Node, pattern: Pattern) -> dict[str, Span]:
     """The definitions in which a pattern occurs, each with its first place."""
     found = find(pattern, tree, [(tree.start, tree.end)])[:_MOST_EXCERPTS]
-    known = (
-        [each for each in all_definitions(tree) if "." not in each[0] or defined_name(each[1])]
-        if found
-        else []
-    )
+    known = [each for each in all_definitions(tree) if "." not in each[0] or each[1].defines] if found else []
     holders: dict[str, Span] = {}
     for place in found:
         around = [name for name, node in known if node.start <= place.span[0] < node.end]

@@ -4,6 +4,7 @@ import ast
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -119,12 +120,31 @@ def _keys(node: ast.Dict) -> _Items:
             identity = ast.dump(key)
         else:
             continue
-        yield identity, lambda key=key: f"the key {ast.unparse(key)}", key.lineno  # type: ignore[misc]
+        yield identity, partial(_key_in_words, key), key.lineno
 
 
 def _definitions(block: list[ast.stmt]) -> _Items:
+    imported = set()
     for node in block:
+        for name, target in _imports(node):
+            if (name, target) not in imported:  # the same import twice changes nothing
+                yield name, partial("the definition of `{}`".format, name), node.lineno
+            imported.add((name, target))
         if not isinstance(node, Function | ast.ClassDef) or node.name == "_":
             continue
         if _REDEFINING.isdisjoint(map(_last_name, node.decorator_list)):
-            yield node.name, lambda node=node: f"the definition of `{node.name}`", node.lineno  # type: ignore[misc]
+            yield node.name, partial("the definition of `{}`".format, node.name), node.lineno
+
+
+def _imports(node: ast.stmt) -> Iterator[tuple[str, object]]:
+    """Each name that a statement imports, with what it stands for."""
+    for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+        (name,) = _bound_by(alias)
+        if isinstance(node, ast.Import):
+            yield name, alias.name if alias.asname else name
+        elif isinstance(node, ast.ImportFrom) and name != "*":
+            yield name, "." * node.level + f"{node.module or ''}.{alias.name}"
+
+
+def _key_in_words(key: ast.expr) -> str:
+    return f"the key {ast.unparse(key)}"

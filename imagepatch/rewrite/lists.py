@@ -46,10 +46,10 @@ class CommaList(_List):
                 old.inner[0], old.inner[0], f"({text})" if old.bare else " " * (old.kind == "Lambda") + text
             )
             return
-        if not self.news and not self.source.comments(*old.inner):
+        if not self.news and (old.bare or not self.source.comments(*old.inner)):
             start, end = old.inner
             bases = old.label == "class"  # their parentheses go with the last of them
-            self.frame.put(start - bases, end + bases, "()" if old.bare else "")
+            self.cut(start - bases, end + bases, self.olds, "()" if old.bare else "")
             return
         steps = list(aligned(self.olds, self.news, swap=True))
         for step in steps:

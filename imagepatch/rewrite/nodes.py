@@ -30,6 +30,7 @@ class Node:
     __slots__ = (
         "_slots",
         "bare",
+        "defines",
         "end",
         "inner",
         "kind",
@@ -60,6 +61,8 @@ class Node:
         """Where its comma-separated list lies, within any brackets."""
         self.bare = False
         """A tuple, generator or list of bases without parentheses of its own."""
+        self.defines: str | None = None
+        """The name of a function or class."""
         self.leads = False
         """New code that belongs with the neighbour after it rather than the one before."""
         self.replaces: Node | None = None
@@ -94,7 +97,7 @@ class Node:
 
     def changed(self, **slots: Nodes) -> "Node":
         copy = Node(self.kind, self.label, self.source, (self.start, self.end), self.slots | slots)
-        copy.origin, copy.leads = self.origin, self.leads
+        copy.origin, copy.defines, copy.leads = self.origin, self.defines, self.leads
         return copy
 
 
@@ -105,14 +108,6 @@ def clauses(statement: Node) -> list[Node]:
 
 def header(clause: Node) -> Node:
     return clause.slots["head"][0]
-
-
-def defined_name(statement: Node) -> str | None:
-    """The name of a function or class."""
-    for clause in clauses(statement)[:1]:
-        if header(clause).label in ("def", "async def", "class"):
-            return str(header(clause).slots["name"][0].label)
-    return None
 
 
 def flat_operands(operator: object, operands: Iterable[Node]) -> Nodes:

@@ -58,7 +58,7 @@ class Pattern:
 
     @property
     def is_holes_alone(self) -> bool:
-        return not re.sub(r"\$+\w+|[\s;]|^\s*\(|\)\s*$", "", self._skeleton)
+        return "$" in self._skeleton and not re.sub(r"\$+\w+|[\s;]|^\s*\(|\)\s*$", "", self._skeleton)
 
     @property
     def kind(self) -> str:
@@ -76,7 +76,7 @@ class Pattern:
         if len(statements) == 1 and statements[0].kind == "Expr":
             if statements[0].slots["value"][0].is_expression:
                 self.readings["expression"] = statements[0].slots["value"]
-        elif not statements and "=" not in outside_brackets(self._skeleton).replace("==", ""):
+        elif not statements:
             self._read("expression", f"(\n{self.text}\n)", _only_expression)
         for slot, wrappers in _WRAPPERS.items():
             for wrapper in wrappers:
@@ -143,11 +143,17 @@ def _without_dollars(source: Source, placed: bool) -> str:
     for found in _DOLLARS.finditer(source.skeleton):
         _, dollars, name = found.groups()
         stand_in = (HOLE if dollars == "$" else RUN * 3) + name
-        if placed and dollars == "$$$":
+        if dollars == "$$$":
             opener, before, after = _neighbours(source.skeleton, found.start())
-            if opener == "{" and re.search(r":|(^|,)\s*\*\*", before + after):
+            if opener == "(" and (before + after).strip() == found.group():
+                stand_in = f"{RUN * 2}{name},"  # `($$$X)` is a tuple
+            elif placed and opener == "{" and re.search(r":|(^|,)\s*\*\*", before + after):
                 stand_in = f"{RUN}{name}:0"
-            elif (opener == "(" or "lambda" in before) and re.search(r"[\w)\]]\s*=[^=]|(^|,)\s*\*\*", before):
+            elif (
+                placed
+                and (opener == "(" or "lambda" in before)
+                and re.search(r"[\w)\]]\s*=[^=]|(^|,)\s*\*\*", before)
+            ):
                 stand_in = f"{RUN}{name}=0"
         characters[found.start(2) : found.end()] = stand_in
     return "".join(characters)

@@ -1,17 +1,21 @@
 """The safety net on a whole file, after a recipe's last edit to it."""
 
 import ast
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
-from imagepatch.rewrite.document import HOST, Document, deep_code, describe, read
+from imagepatch.rewrite.document import HOST, Document, collector_paused, deep_code, describe, read
 from imagepatch.rewrite.faults import Function, Names, duplicates, rewritten, unbound_names
 from imagepatch.rewrite.nodes import same
 from imagepatch.rewrite.parsing import compiling
 from imagepatch.rewrite.patterns import QUOTING
 from imagepatch.rewrite.results import Excerpt, Finding, RefusalError, Review
 from imagepatch.rewrite.source import LINE_BREAK
+
+_GLOBAL = re.compile(r"(^|[:;])\s*global[\s\\]")
+_NONE = ast.Constant(None)
 
 
 def same_tree(a: bytes, b: bytes) -> bool:
@@ -22,12 +26,16 @@ def same_tree(a: bytes, b: bytes) -> bool:
         return False
 
 
+@collector_paused()
 def review(before: bytes | None, after: bytes, path: str) -> Review:
     """The file must compile, and have no undefined name or duplicate that it did not have before."""
     try:
         new = read(after)
         with compiling():
-            compile(new.parsed.text, path, "exec", dont_inherit=True)
+            try:
+                compile(new.parsed.tree, path, "exec", dont_inherit=True)
+            except RecursionError:  # the compiler takes deeper code as text than as a tree
+                compile(new.parsed.text, path, "exec", dont_inherit=True)
     except SyntaxError as error:
         return Review((_does_not_compile(error, after),))
     except RefusalError as refusal:
@@ -97,7 +105,7 @@ def _new_faults(old: Document, new: Document, path: str, not_run: list[str]) -> 
 
 
 def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]:
-    """Both trees, less the bodies of the functions that the change cannot bear on.
+    """Both trees, with mere names for the definitions that the change cannot bear on.
 
     If every changed line lies within one function, then only `global` lets it reach another.
     """
@@ -116,16 +124,25 @@ def _shared_start(these: list[str], those: list[str]) -> int:
 
 
 def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Module | None:
+    """None unless the lines between the first `head` and the last `tail` lie within one function."""
+    globals_at = [
+        number for number, line in enumerate(lines, start=1) if "global" in line and _GLOBAL.search(line)
+    ]
     holders: list[Function] = []
 
     def emptied(node: Any) -> Any:
-        if isinstance(node, Function) and not (holders and node.lineno <= (holders[0].end_lineno or 0)):
-            end = node.end_lineno or 0
-            has_global = any("global " in line or "global\t" in line for line in lines[node.lineno - 1 : end])
-            if node.lineno <= head and len(lines) - tail <= end and head <= end and not has_global:
-                holders.append(node)
-            elif not has_global:
-                node.body = []
+        if not isinstance(node, Function | ast.ClassDef):
+            return node
+        first, last = node.lineno, node.end_lineno or 0
+        within_holder = holders and holders[0].lineno < first <= (holders[0].end_lineno or 0)
+        if within_holder or any(first <= number <= last for number in globals_at):
+            return node
+        if not first <= head <= len(lines) - tail <= last:
+            return ast.copy_location(
+                ast.Assign([ast.copy_location(ast.Name(node.name, ast.Store()), node)], _NONE), node
+            )
+        if isinstance(node, Function):
+            holders.append(node)
         return node
 
     result: ast.Module = rewritten(tree, emptied)

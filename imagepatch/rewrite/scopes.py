@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from imagepatch.rewrite.edits import EditError, Where
 from imagepatch.rewrite.lexer import Span
-from imagepatch.rewrite.nodes import Node, Nodes, clauses, defined_name
+from imagepatch.rewrite.nodes import Node, Nodes, clauses
 from imagepatch.rewrite.patterns import read_pattern
 from imagepatch.rewrite.search import find
 
@@ -25,7 +25,7 @@ def definitions(owner: Node) -> Iterator[tuple[str, Node]]:
     stack = list(reversed(_statements(owner)))
     while stack:
         statement = stack.pop()
-        if name := defined_name(statement):
+        if name := statement.defines:
             yield name, statement
         elif statement.kind == "Compound":
             stack += reversed(_statements(statement))
@@ -66,7 +66,7 @@ def selected(tree: Node, where: Where) -> list[Nodes]:
         return scopes
     places = find(read_pattern("inside", where.inside), tree, spans(scopes))
     return [
-        (place.parent,) if place.slot == "parts" and defined_name(place.parent) else place.match.nodes
+        (place.parent,) if place.slot == "parts" and place.parent.defines else place.match.nodes
         for place in places
     ]
 

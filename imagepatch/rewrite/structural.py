@@ -87,9 +87,16 @@ def _shared(pattern: Pattern, code: Pattern) -> Readings:
     return {reading: nodes for reading, nodes in pattern.readings.items() if reading in code.readings}
 
 
+def _has_as(pattern: Pattern) -> bool:
+    """Without `as`, nobody means a call or a name as an item of a `with` header."""
+    return any(node.kind == "As" for node in pattern.readings.get("contexts", ()))
+
+
 def _anchor_readings(anchor: Pattern, code: Pattern) -> Readings:
     readings = _shared(anchor, code)
     readings.pop("expression", None)
+    if not _has_as(anchor) and not _has_as(code):
+        readings.pop("contexts", None)
     if anchor.is_header and "body" in code.readings:
         readings["parts"] = anchor.readings["parts"]
     return readings
@@ -114,6 +121,8 @@ def find_work(edit: StructuralEdit, document: Document) -> Work:
         readings = {
             "operands" if name == "expression" else name: each for name, each in pattern.readings.items()
         }
+        if not _has_as(pattern):
+            readings.pop("contexts", None)
         places = Search(pattern, readings).run(tree, spans(scopes)).todo
         return Work([(place.span, Splice(place.parent, place.slot, (), place.match)) for place in places])
     code = laid_out("with", edit.replacement)

@@ -245,9 +245,10 @@ def test_statements_come_and_go_in_any_layout(before, edit_and_code):
 
 # fmt: off
 TOKENS = [
-    "$X", "$$$A", "$_", "$", "a", "b", "1", "'s'", "f'{", "}'", '"', "(", ")", "[", "]", "{", "}", ",", ":", "=",
-    ".", "*", "**", "@", " ", "\n", "\n    ", ";", "#", "\\", "if ", "elif ", "else", "def ", "class ", "lambda ",
-    "for ", " in ", " as ", " and ", "import ", "from ", "with ", "try", "except ", "match ", "case ", "type ", "é",
+    "$X", "$$$A", "$_", "$", "a", "b", "1", "'s'", "f'{", "}'", '"', "(", ")", "[", "]", "{", "}", ",",
+    ":", "=", ".", "*", "**", "@", " ", "\n", "\n    ", ";", "#", "\\", "if ", "elif ", "else", "def ",
+    "class ", "lambda ", "for ", " in ", " as ", " and ", "import ", "from ", "with ", "try", "except ",
+    "match ", "case ", "type ", "é",
 ]
 # fmt: on
 SAMPLE = (

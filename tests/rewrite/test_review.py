@@ -23,6 +23,7 @@ TWO = "def f():\n    {}\n    pass\ndef g():\n    return n\n"
         (TYPING + "def f(a: 'T'): a", TYPING + "def f(a: 'T'): T(a)", "only under `if TYPE_CHECKING`"),
         (TYPING, TYPING + "def f(a: T): a", "only under `if TYPE_CHECKING`"),
         ("{'a': 1}", "{'a': 1, 'a': 1}", "the key 'a' twice"),
+        ("from a import b", "from c import b\nfrom a import b", "the definition of `b` twice"),
         ("{1: 0}", "{1: 0, 1.0: 0}", "the key 1.0 twice"),
         ("{a.b: 1}", "{a.b: 1, a.b: 2}", "the key a.b twice"),
         ("class A:\n def f(): 0", "class A:\n def f(): 0\n def f(): 1", "the definition of `f` twice"),
@@ -38,6 +39,7 @@ def test_new_faults_are_found(before, after, says):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
+        ("import a.b", "import a.b, a.c\nimport a"),
         ("a", "b = a\na"),
         ("{1: 0, 1: 0}", "a = {1: 0, 1: 0}"),
         ("", "'\\d' is 1"),
