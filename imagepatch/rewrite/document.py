@@ -71,7 +71,7 @@ def read_or_refuse(content: bytes, path: str) -> Document:
     except SyntaxError as error:
         raise RefusalError(
             f"{path.rpartition('/')[2]} is not valid Python: {describe(error)}",
-            "Use `text` or `patch` for a file that is not Python.",
+            f"Use `text` for a file that is not Python. For very new syntax, run on a later one than {HOST}.",
         ) from error
 
 

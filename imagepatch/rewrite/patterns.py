@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Callable
 from functools import lru_cache
 
-from imagepatch.rewrite.convert import HOLE, RUN, Converter
+from imagepatch.rewrite.convert import Converter
+from imagepatch.rewrite.convert_expressions import HOLE, RUN
 from imagepatch.rewrite.edits import EditError
 from imagepatch.rewrite.lexer import Lexed, depth_of, logical_lines, nesting, outside_brackets
 from imagepatch.rewrite.nodes import LIST_SLOTS, Node, Nodes, clauses, header

@@ -66,7 +66,9 @@ def selected(tree: Node, where: Where) -> list[Nodes]:
         return scopes
     places = find(read_pattern("inside", where.inside), tree, spans(scopes))
     return [
-        (place.parent,) if place.slot == "parts" and place.parent.defines else place.match.nodes
+        (place.parent,)
+        if place.parent.defines and place.match.nodes[-1].kind == "Clause"
+        else place.match.nodes
         for place in places
     ]
 

@@ -62,7 +62,7 @@ class Search:
         stack = [(tree, regions)]
         while stack:
             node, around = stack.pop()
-            around = [(start, end) for start, end in around if start < node.end and node.start < end]
+            around = _overlapping(around, node)
             if not around or not may_hold(node):
                 continue
             for slot, children in node.slots.items():
@@ -84,8 +84,14 @@ class Search:
                 continue
             wanted = in_slot(self._readings[reading], "expression", parent, slot)
             finished = in_slot(self._finished.get(reading, ()), "expression", parent, slot)
-            todo = list(self._matches(wanted, parent, slot, regions))
-            done = list(self._matches(finished, parent, slot, regions))
+            todo = [
+                each for each in self._matches(wanted, parent, slot, regions) if _lies_in(regions, each.nodes)
+            ]
+            done = [
+                each
+                for each in self._matches(finished, parent, slot, regions)
+                if _reaches_into(regions, each)
+            ]
             if todo and done:
                 closer = is_instance(finished, wanted, parent, slot)
                 todo = _unshadowed(todo, done, closer and not is_instance(wanted, finished, parent, slot))
@@ -114,11 +120,24 @@ class Search:
         for start, node in enumerate(nodes[:1] if first.kind == "Run" else nodes):
             if not any_kind and (node.kind != first.kind or node.label != first.label):
                 continue
-            ends = [end for begin, end in regions if begin <= node.start < end]
-            match = self._matcher.match(patterns, nodes, start, parent, slot) if ends else None
-            is_new = match and self._is_free(match) and (match.literals or parent not in self._taken)
-            if match and is_new and match.nodes[-1].end <= max(ends):
+            if len(patterns) == 1 and first.kind != "Run" and not _overlapping(regions, node):
+                continue
+            match = self._matcher.match(patterns, nodes, start, parent, slot)
+            if match and self._is_free(match) and (match.literals or parent not in self._taken):
                 yield match
+
+
+def _overlapping(regions: Sequence[Span], node: Node) -> list[Span]:
+    return [(start, end) for start, end in regions if start < node.end and node.start < end]
+
+
+def _lies_in(regions: Sequence[Span], nodes: Nodes) -> bool:
+    return any(start <= nodes[0].start and nodes[-1].end <= end for start, end in regions)
+
+
+def _reaches_into(regions: Sequence[Span], match: Match) -> bool:
+    """New code may enclose the scope that it was written for, or run on after it."""
+    return _lies_in(regions, match.nodes) or any(_lies_in(regions, (node,)) for node in match.literals)
 
 
 def _is_chain(patterns: Nodes) -> bool:

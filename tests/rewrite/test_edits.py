@@ -96,7 +96,8 @@ HEADERS = [
     (replace("else:", "elif a:"), "if a:\n    b\nelse:\n    c\n", "if a:\n    b\nelif a:\n    c\n"),
     (replace("case 1:", "case 1 | 2:"), "match a:\n    case 1:\n        b\n",
      "match a:\n    case 1 | 2:\n        b\n"),
-    (replace("case [$X]:", "case [$X, None]:"), "match a:\n  case [1]: b\n", "match a:\n  case [1, None]: b\n"),
+    (replace("case [$X]:", "case [$X, None]:"), "match a:\n  case [1]: b\n",
+     "match a:\n  case [1, None]: b\n"),
     (replace("match a:", "match a.b:"), "match a:\n    case 1: b\n", "match a.b:\n    case 1: b\n"),
     (replace("if $C:", "if $C and a:"), "if a or b: c\n", "if (a or b) and a: c\n"),
     (replace("if $C:", "if $C and a:"), "if b and c: a\n", "if b and c and a: a\n"),
@@ -267,6 +268,9 @@ SCOPES = [
     (CPU | {"in": "f.g"}, "def f():\n  a.numpy()\n  def g(): b.numpy()\n",
      "def f():\n  a.numpy()\n  def g(): b.cpu().numpy()\n"),
     (replace("1", "2", scope="C.N"), "N = 1\nclass C:\n  N: int = 1\n", "N = 1\nclass C:\n  N: int = 2\n"),
+    (replace("N = 1", "N = 1\nM = 2", scope="N"), "N = 1\n", "N = 1\nM = 2\n"),
+    (replace("f($X)", "abs(f($X))", inside="f($_)"), "f(1)\n", "abs(f(1))\n"),
+    (replace("1", "2", inside="@d($_)"), "@d(1)\ndef f(): 1\n", "@d(2)\ndef f(): 1\n"),
     (replace("1", "2", inside="if a:"), "if a: 1\nelse: 1\n", "if a: 2\nelse: 1\n"),
     (replace("1", "2", inside="f($$$_)"), "f(f(1)), 1\n", "f(f(2)), 1\n"),
     (replace("def f():", "def f(a):", scope="f"), "def f(): pass\n", "def f(a): pass\n"),
@@ -286,8 +290,8 @@ STRINGS = [
 ]
 
 NEWER = [
-    (CPU, "class A[\n  T: int = str, **P\n](B):\n  x = a.numpy()\n",
-     "class A[\n  T: int = str, **P\n](B):\n  x = a.cpu().numpy()\n"),
+    (CPU, "class A[\n  **P, T: int = str\n](B):\n  x = a.numpy()\n",
+     "class A[\n  **P, T: int = str\n](B):\n  x = a.cpu().numpy()\n"),
     (CPU, 'f"{d["k"].numpy()}"\n', 'f"{d["k"].cpu().numpy()}"\n'),
     (CPU, "t'{a.numpy()}'\n", "t'{a.cpu().numpy()}'\n"),
     (CPU, "try: a\nexcept A, B: b.numpy()\n", "try: a\nexcept A, B: b.cpu().numpy()\n"),

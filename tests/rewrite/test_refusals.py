@@ -126,6 +126,7 @@ def test_a_mismatch_shows_each_place():
         (Replace("f($$$A, k=$V)", "f($$$A)"), "f(a)", "present"),
         (Replace("k=1", "k=1, j=2"), "f(j=2, m=0, k=1)", "present"),
         (Replace("if a:", "if b:"), "if c: pass\nelif a: pass", "drifted"),
+        (Replace("if a:", "if b:", Where("f")), "if b:\n  def f(): pass", "drifted"),
         (Replace("f(a, b)", "g()"), "f(b, a)", "drifted"),
         (Replace("k=1", "k=2"), "def f(k: int = 1): pass", "drifted"),
         (Replace("a and b", "c"), "b and a", "drifted"),
