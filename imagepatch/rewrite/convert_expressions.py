@@ -212,7 +212,7 @@ class ExpressionConverter:
         def slots() -> Slots:
             return {"parameters": self._parameters(tree.args, opening), "result": self.nodes([tree.body])}
 
-        colon = self.source.skeleton.rindex(":", start, self._span(tree.body)[0])
+        colon = max(opening, self.source.skeleton.rfind(":", start, self._span(tree.body)[0]))
         return self._listing(Node("Lambda", None, self.source, (start, end), slots), opening, colon)
 
     def _parameters(self, tree: ast.arguments, position: int) -> Nodes:

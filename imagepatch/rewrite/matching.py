@@ -17,6 +17,8 @@ class Match:
     literals: Nodes
     """Every node that it spells out, as opposed to those in its holes."""
     holes: dict[str, Nodes]
+    reordered: bool = False
+    """Whether the code has its keyword arguments in another order than the pattern."""
 
 
 class _Goal(NamedTuple):
@@ -53,6 +55,7 @@ class _Taken(NamedTuple):
         return nodes
 
 
+_REORDERED = _Taken((), 0, 0, None, None)
 # Linked lists, so that every alternative shares what came before it.
 _Goals = tuple[_Goal, "_Goals"] | None
 _Trail = tuple[_Taken, "_Trail"] | None
@@ -97,7 +100,7 @@ class Matcher:
                 if k >= j and node.kind == goal.loose[0].kind and _may_be_named(goal.loose[0], node):
                     self._spend(len(nodes) // 50)
                     others = goal._replace(nodes=nodes[:k] + nodes[k + 1 :], loose=goal.loose[1:])
-                    yield (_Goal(goal.loose[:1], 0, (node,), 0), (others, rest)), holes, trail
+                    yield (_Goal(goal.loose[:1], 0, (node,), 0), (others, rest)), holes, (_REORDERED, trail)
         elif i == len(patterns):
             if goal.is_root or j == len(nodes):
                 yield rest, holes, trail
@@ -177,15 +180,19 @@ def _may_be_named(pattern: Node, node: Node) -> bool:
 def _collected(nodes: Nodes, start: int, holes: dict[str, _Taken], trail: _Trail) -> Match:
     literals: list[Node] = []
     taken: set[Node] = set()
+    reordered = False
     while trail:
         step, trail = trail
+        reordered |= step is _REORDERED
         taken.update(step.nodes[step.start : step.end])
-        if step.hole is None:
+        if step.hole is None and step is not _REORDERED:
             literals.append(step.nodes[step.start])
     # Only keyword arguments can lie apart from the rest of a run.
     reach = len(nodes) if nodes[-1].kind in _KEYWORDS else start + len(taken)
     covered = tuple(node for node in nodes[start:reach] if node in taken)
-    return Match(covered, tuple(reversed(literals)), {name: step.value() for name, step in holes.items()})
+    return Match(
+        covered, tuple(reversed(literals)), {name: step.value() for name, step in holes.items()}, reordered
+    )
 
 
 def is_instance(specific: Nodes, general: Nodes, parent: Node, slot: str) -> bool:

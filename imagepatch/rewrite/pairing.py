@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from imagepatch.rewrite.nodes import LIST_SLOTS, Node
+from imagepatch.rewrite.precedence import are_peers
 
 _MOST_PAIRS = 100_000
 
@@ -68,7 +69,7 @@ def _fits(new: Node, old: Node) -> bool:
     """Whether the old node's text can be changed into the new one's, child by child."""
     if new.kind != old.kind or new.slots.keys() != old.slots.keys():
         return False
-    if new.kind != "Header" and new.label != old.label:
+    if new.label != old.label and new.kind != "Header" and not are_peers(new, old):
         return False
     return all(
         slot in LIST_SLOTS or slot == "returns" or len(nodes) == len(old.slots[slot])

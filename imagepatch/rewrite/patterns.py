@@ -148,7 +148,12 @@ def _without_dollars(source: Source, placed: bool) -> str:
             opener, before, after = _neighbours(source.skeleton, found.start())
             if opener == "(" and (before + after).strip() == found.group():
                 stand_in = f"{RUN * 2}{name},"  # `($$$X)` is a tuple
-            elif placed and opener == "{" and re.search(r":|(^|,)\s*\*\*", before + after):
+            elif (
+                placed
+                and opener == "{"
+                and "lambda" not in before
+                and re.search(r":|(^|,)\s*\*\*", before + after)
+            ):
                 stand_in = f"{RUN}{name}:0"
             elif (
                 placed

@@ -70,6 +70,13 @@ def _level(node: Node) -> int:
     return _KINDS.get(node.kind, _ATOM)
 
 
+def are_peers(one: Node, other: Node) -> bool:
+    """Whether two nodes of a kind have one operator each, and these bind alike."""
+    return (
+        one.kind in ("BinOp", "Compare") and len(list(one.children())) == 2 and _level(one) == _level(other)
+    )
+
+
 def _least(parent: Node, slot: str, in_call: bool) -> int:
     if parent.kind == "BinOp" and _level(parent) == _POWER:
         return _AWAIT if slot == "left" else _UNARY

@@ -1,5 +1,6 @@
 """Writes a rebuilt tree by changing as little of the old text as it can."""
 
+import ast
 import re
 from bisect import bisect_left, insort
 from typing import NamedTuple
@@ -46,13 +47,30 @@ class Printer:
         self.strays += node.notes
         node.notes = ()
         if node is not old:
-            if node.label != old.label and (keyword := _KEYWORD.match(frame.source.text, old.start)):
-                frame.put(*keyword.span(), str(node.label))
+            if node.label != old.label:
+                self._relabel(frame)
             # `{$$$X}` has elements until it turns out to be a dict.
             for (slot, news), olds in zip(node.slots.items(), old.slots.values(), strict=True):
                 if news != olds:
                     self._write_slot(frame, slot, olds, news)
         return frame.written()
+
+    def _relabel(self, frame: Frame) -> None:
+        """Change a header's keyword, or an operator."""
+        source, old, label = frame.source, frame.old, frame.node.label
+        if isinstance(label, tuple):
+            left, right = (outer_span(old, "", child) for child in old.children())
+            span = source.next_token(left[1]), source.previous_end(right[0])
+            self.strays += self.lost_comments(frame, span, ())
+            operator, blank = getattr(ast, label[0])(), ast.Name("", ast.Load())
+            tree = (
+                ast.BinOp(blank, operator, blank)
+                if old.kind == "BinOp"
+                else ast.Compare(blank, [operator], [blank])
+            )
+            frame.put(*span, ast.unparse(tree).strip())
+        elif keyword := _KEYWORD.match(source.text, old.start):
+            frame.put(*keyword.span(), str(label))
 
     def _write_slot(self, frame: Frame, slot: str, olds: Nodes, news: Nodes) -> None:
         if slot in LINE_SLOTS:

@@ -80,7 +80,7 @@ class Rebuilder:
             return
         Pairing(fresh[::-1], splice.match.literals).pair(nodes, splice.match.nodes)
         for node in fresh:
-            if "arguments" in node.slots:
+            if splice.match.reordered and "arguments" in node.slots:
                 node.slots["arguments"] = _ordered_arguments(node)
         for node in nodes:
             if not node.origin.source.is_recipe:
