@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 # An engine that a run can do without gets this long to say whether it holds the base.
 PROBE_SECONDS = 5
+LAST_RESORT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ class Stores:
             store = _RegistryStore(repository)
             images = images_under(raw, platform, store)
         except SurroundingsError as error:
-            if not (name := _name_in_engine(place)) or not self._ask_engine(name):
+            if not (name := _name_in_engine(place)) or not self._ask_engine(name, LAST_RESORT_SECONDS):
                 raise
             self.progress.note(f"{error.message}; reading the engine's copy instead")
             source = self._open_in_engine(InEngine(name), platform, error)
@@ -171,7 +172,7 @@ class Stores:
         # Under an index's digest the engine may have another platform.
         return held.id if held and held.diff_ids == base.diff_ids else None
 
-    def _ask_engine(self, name: str) -> _Held | None:
+    def _ask_engine(self, name: str, seconds: float = PROBE_SECONDS) -> _Held | None:
         """An engine that is missing, broken or silent holds nothing."""
         if name in self._held or (self._engine_is_absent and not self._engine):
             return self._held.get(name)
@@ -190,7 +191,7 @@ class Stores:
         # In a thread, because neither ssh nor a trickle of bytes heeds a socket's timeout.
         asking = threading.Thread(target=ask, daemon=True)
         asking.start()
-        asking.join(None if self._engine else PROBE_SECONDS)
+        asking.join(None if self._engine else seconds)
         self._engine_is_absent = not answers
         return self._held.setdefault(name, answers[0] if answers else None)
 

@@ -20,15 +20,9 @@ from tests.support.bases import (
     skopeo_copy,
     unpacked_app,
     write_base,
-    write_recipe,
 )
 from tests.support.images import add_blob, add_image, digest_of, tag_in_layout
 from tests.support.programs import run
-
-
-@pytest.fixture
-def recipe(tmp_path):
-    return write_recipe(tmp_path)
 
 
 def write_index(folder, app):

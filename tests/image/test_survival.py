@@ -29,11 +29,6 @@ from tests.support.images import layer, write_layout
 from tests.support.programs import IMAGEPATCH, need, run
 
 
-@pytest.fixture
-def recipe(tmp_path):
-    return write_recipe(tmp_path)
-
-
 def start(*arguments, env=None):
     return subprocess.Popen(
         [*IMAGEPATCH, *map(str, build_arguments(*arguments)), "--json"],
@@ -131,6 +126,30 @@ def test_a_signal_ends_a_build_that_waits_for_the_rest_of_a_layer_from_the_engin
     with remote(engine) as (env, wire):
         arguments = (write_recipe(tmp_path), f"docker-daemon:{unique_tag}")
         stop_at(wire, b"the stream stalls here", signal.SIGTERM, *arguments, env=env)
+
+
+@pytest.mark.parametrize(
+    "call", [rb"POST \S+/images/load", rb"POST \S+/containers/create"], ids=["load", "create"]
+)
+def test_what_the_engine_makes_just_after_a_signal_is_removed(engine, unique_tag, recipe, tmp_path, call):
+    skopeo_copy(write_base(tmp_path / "base"), f"docker-archive:{tmp_path}/a.tar:{unique_tag}")
+    engine.images.load((tmp_path / "a.tar").read_bytes())
+    last_bytes = b"\r\n0\r\n\r\n" if b"load" in call else b"}"
+    process_asked_again = threading.Event()
+
+    with remote(engine) as (env, wire), start(recipe, f"docker-daemon:{unique_tag}", env=env) as process:
+
+        def signal_before_the_call_is_whole(_):
+            if re.search(call, wire.sent) and wire.sent.endswith(last_bytes):
+                wire.on_send = lambda _: process_asked_again.set()
+                process.terminate()
+                process_asked_again.wait(60)
+
+        wire.on_send = signal_before_the_call_is_whole
+        process.communicate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not set(re.findall(rf"{TEMPORARY}:\w+", wire.sent.decode("latin-1"))) & set(engine_tags(engine))
+    assert engine.containers.list(all=True, filters={"ancestor": unique_tag}) == []
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import http.client
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from imagepatch.files import Files
 CONNECT_SECONDS = 20
 # An engine says nothing while it copies or unpacks a multi-gigabyte image.
 ANSWER_SECONDS = 3600
+ARRIVAL_SECONDS = 3
 
 _FAULTS = (
     docker.errors.DockerException,
@@ -41,6 +43,19 @@ def engine_errors(doing: str) -> Iterator[None]:
         yield
     except _FAULTS as error:
         raise SurroundingsError(f"The engine failed while {doing}: {_cause(error)}", _CHECK_IT) from error
+
+
+@contextmanager
+def making(exists: Callable[[], object]) -> Iterator[None]:
+    """The engine finishes a call that is interrupted here. Wait a moment, or cleaning up comes too early."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        deadline = time.monotonic() + ARRIVAL_SECONDS
+        with suppress(SurroundingsError, *_FAULTS):
+            while not exists() and time.monotonic() < deadline:
+                time.sleep(0.1)
+        raise
 
 
 def _cause(error: BaseException) -> str:
@@ -134,10 +149,11 @@ class Engine:
 
     @contextmanager
     def request(
-        self, method: str, path: str, seconds: float = ANSWER_SECONDS, **options: Any
+        self, method: str, path: str, seconds: float = ANSWER_SECONDS, libpod: bool = False, **options: Any
     ) -> Iterator[requests.Response]:
         """A streamed answer that can be left unread, which docker-py's generators do not allow."""
-        url = f"{self.api.base_url}/v{self.api.api_version}{path}"
+        api = "v4.0.0/libpod" if libpod else f"v{self.api.api_version}"
+        url = f"{self.api.base_url}/{api}{path}"
         headers = {"Accept-Encoding": "identity", "Content-Type": "application/x-tar"}
         with self.api.request(
             method, url, headers=headers, stream=True, timeout=seconds, **options

@@ -11,7 +11,7 @@ from docker.utils.json_stream import json_stream
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.archive import Packed, archive_chunks
 from imagepatch.image.decompress import decompressed
-from imagepatch.image.engine.client import Engine, engine_errors, layers_of
+from imagepatch.image.engine.client import Engine, engine_errors, layers_of, making
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import Reference
 from imagepatch.image.scan import layer_errors
@@ -59,6 +59,19 @@ def add_tag(engine: Engine, image_id: str, name: Reference) -> None:
         engine.api.tag(image_id, name.name, name.tag, force=True)
 
 
+def _remove_tag(engine: Engine, tag: Reference) -> None:
+    """The image goes with its last tag. Its base must stay, even one that has no tag."""
+    with engine_errors(f"removing the temporary tag {tag}"):
+        if not engine.is_podman:
+            engine.api.remove_image(str(tag), noprune=True)
+            return
+        # Podman prunes an untagged base as a parent, and heeds `noprune` only in its own API.
+        query = {"images": str(tag), "noprune": "true"}
+        with engine.request("DELETE", "/images/remove", params=query, libpod=True) as answer:
+            if errors := answer.json().get("Errors"):
+                raise docker.errors.DockerException(errors[0])
+
+
 class Loader:
     def __init__(self, engine: Engine, progress: Progress) -> None:
         self._engine = engine
@@ -79,7 +92,8 @@ class Loader:
         tag = TEMPORARY._replace(tag=os.urandom(8).hex())
         try:
             if not (details and self._tagged(details["Id"], tag)):
-                details = self._load(source, image, tag)
+                with making(lambda: self._engine.inspect(str(tag))):
+                    details = self._load(source, image, tag)
             self._loaded[image.digest] = Loaded(image, str(tag), details["Id"])
             yield self._loaded[image.digest]
         finally:
@@ -96,12 +110,10 @@ class Loader:
 
     def _remove(self, tag: Reference) -> None:
         try:
-            with engine_errors(f"removing the temporary tag {tag}"):
-                # Podman takes an untagged base for a parent, and would prune it.
-                self._engine.api.remove_image(str(tag), noprune=True)
+            if self._engine.inspect(str(tag)):
+                _remove_tag(self._engine, tag)
         except SurroundingsError as error:
-            if not isinstance(error.__cause__, docker.errors.NotFound):
-                self._progress.note(error.message)
+            self._progress.note(error.message)
 
     def _load(self, source: Source, image: Image, tag: Reference) -> dict[str, Any]:
         everything = source.in_reading_order(image.layers)

@@ -35,11 +35,6 @@ from tests.support.python_images import SITE_PACKAGES, python_layer
 
 
 @pytest.fixture
-def recipe(tmp_path):
-    return write_recipe(tmp_path)
-
-
-@pytest.fixture
 def pull(any_engine):
     """Pulls by digest, so that the image has no tag."""
     pulled = []
