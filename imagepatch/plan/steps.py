@@ -101,6 +101,13 @@ class StepRunner:
             return self._keep(new, result)
         if not isinstance(old, PlannedFile):
             return _not_found(name, old)
+        # The same diff may have changed a copy's source as well, so judge the copy by itself.
+        if (
+            diff.is_copy
+            and isinstance(new, PlannedFile)
+            and _hunks(diff, new, Outcome.APPLIED).outcome is Outcome.PRESENT
+        ):
+            return edit_report(new, Outcome.PRESENT)
         result = _hunks(diff, old, Outcome.APPLIED)
         if not result.outcome.ok:
             return self._keep(old, result)

@@ -19,10 +19,11 @@ from imagepatch.recipe.conditions import (
 )
 from imagepatch.recipe.document import parse_document
 from imagepatch.recipe.model import Example, RecipeDocument
-from imagepatch.recipe.nodes import MAX_RECIPE_BYTES, decode
+from imagepatch.recipe.nodes import decode
 from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
 from imagepatch.recipe.steps import Step, make_step
 
+MAX_RECIPE_BYTES = 1 << 20
 MAX_INCLUDE_DEPTH = 32
 
 
@@ -145,6 +146,11 @@ class _Loader:
                 content = file.read(MAX_RECIPE_BYTES + 1)
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+        if len(content) > MAX_RECIPE_BYTES:
+            raise UsageError(
+                f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
+                "Move long content into a file, and name it with `copy` or `patch`.",
+            )
         identity = path.resolve()
         if identity not in self._by_path:
             self._open.append(identity)

@@ -1,4 +1,4 @@
-"""A recipe file's text as a tree of YAML nodes that know their lines, within the size limits."""
+"""YAML text as a tree of nodes that know their lines, within size limits."""
 
 import codecs
 import re
@@ -9,7 +9,6 @@ import yaml
 
 from imagepatch.errors import UsageError
 
-MAX_RECIPE_BYTES = 1 << 20
 MAX_NODES = 100_000
 MAX_DEPTH = 64
 
@@ -26,23 +25,26 @@ _NOT_PLAIN_YAML = re.compile(r"""[@`%*&!{\[|>,]|- |["'].*["'].*[^\s"']|[^"'].*:(
 
 
 @dataclass
-class Scalar:
+class _Located:
     line: int
+    tag: str | None = field(default=None, kw_only=True)
+
+
+@dataclass
+class Scalar(_Located):
     text: str
     plain: bool
     """Written without quotes and not as a block."""
 
 
 @dataclass
-class Sequence:
-    line: int
+class Sequence(_Located):
     inline: bool
     items: list["Node"] = field(default_factory=list)
 
 
 @dataclass
-class Mapping:
-    line: int
+class Mapping(_Located):
     inline: bool
     values: dict[str, "Node"] = field(default_factory=dict)
     key_lines: dict[str, int] = field(default_factory=dict)
@@ -53,11 +55,6 @@ Node = Scalar | Sequence | Mapping
 
 def decode(content: bytes, path: str) -> str:
     """The text of a file as editors and shells save it: UTF-8, or UTF-16 or UTF-32."""
-    if len(content) > MAX_RECIPE_BYTES:
-        raise UsageError(
-            f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
-            "Move long content into a file, and name it with `copy` or `patch`.",
-        )
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and content[:2].count(0) == 1:
         encoding = "utf-16-le" if content[0] else "utf-16-be"
@@ -67,14 +64,28 @@ def decode(content: bytes, path: str) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         raise UsageError(
             f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}",
-            "Save the recipe as UTF-8.",
+            "Save the file as UTF-8.",
         ) from None
 
 
 def compose(text: str, path: str) -> Node:
+    """A recipe's one document."""
+    documents = compose_all(text, path, MAX_NODES, strict=True)
+    if not documents:
+        raise UsageError(f"{path}:1: the recipe is empty", "It needs `name` and `edits`.")
+    if len(documents) > 1:
+        raise UsageError(
+            f"{path}:{documents[1].line}: a second YAML document",
+            "Keep one recipe a file; `include` joins them.",
+        )
+    return documents[0]
+
+
+def compose_all(text: str, path: str, max_nodes: int, *, strict: bool) -> list[Node]:
+    """Every document that is not empty. Unless `strict`, tags are kept and the last of duplicate keys wins."""
     lines = re.split(r"\r\n|\r|\n", text)
     try:
-        return _Composer(text, path).only_document()
+        return list(_Composer(text, path, max_nodes, strict).documents())
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         raise _syntax_error(path, lines, marks or [0], error.problem or "") from None
@@ -83,7 +94,7 @@ def compose(text: str, path: str) -> Node:
             (n for n, line in enumerate(lines, 1) if yaml.reader.Reader.NON_PRINTABLE.search(line)), 1
         )
         raise UsageError(
-            f"{path}:{number}: {error.reason}", "Remove the control character; a recipe is plain text."
+            f"{path}:{number}: {error.reason}", "Remove the control character; YAML is plain text."
         ) from None
 
 
@@ -102,7 +113,7 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
         if value.startswith(tuple("\u201c\u201d\u2018\u2019")):
             return smart_quotes(place, value)
         if _NOT_PLAIN_YAML.match(value) and not _is_yaml(value):
-            return UsageError(f"{place}: YAML cannot read the unquoted code `{value}`", QUOTING_HINT)
+            return UsageError(f"{place}: YAML cannot read the unquoted code `{value[:80]}`", QUOTING_HINT)
     return UsageError(
         f"{path}:{suspects[0] + 1}: not valid YAML: {problem}",
         f"Check the indentation and the quotes on this line and the one before. {QUOTING_HINT}",
@@ -128,28 +139,20 @@ def smart_quotes(place: str, value: str) -> UsageError:
 class _Composer:
     """Builds nodes from parser events, because PyYAML's own composer bounds neither depth nor aliases."""
 
-    def __init__(self, text: str, path: str) -> None:
+    def __init__(self, text: str, path: str, max_nodes: int, strict: bool) -> None:
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
-        self._path = path
+        self._path, self._max_nodes, self._strict = path, max_nodes, strict
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._count = 0
         self._deepest = 0
 
-    def only_document(self) -> Node:
-        documents = []
+    def documents(self) -> Iterator[Node]:
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 node = self._node(next(self._events), 0)
                 if not isinstance(node, Scalar) or node.text:
-                    documents.append(node)
-        if not documents:
-            raise self._error(1, "the recipe is empty", "It needs `name` and `edits`.")
-        if len(documents) > 1:
-            raise self._error(
-                documents[1].line, "a second YAML document", "Keep one recipe a file; `include` joins them."
-            )
-        return documents[0]
+                    yield node
 
     def _error(self, line: int, message: str, hint: str) -> UsageError:
         return UsageError(f"{self._path}:{line}: {message}", hint)
@@ -157,8 +160,10 @@ class _Composer:
     def _grow(self, line: int, nodes: int, depth: int) -> None:
         self._count += nodes
         self._deepest = max(self._deepest, depth)
-        if self._count > MAX_NODES:
-            raise self._error(line, f"more than {MAX_NODES:,} YAML nodes after aliases", "Split the recipe.")
+        if self._count > self._max_nodes:
+            raise self._error(
+                line, f"more than {self._max_nodes:,} YAML nodes after aliases", "Split the file."
+            )
         if depth > MAX_DEPTH:
             raise self._error(line, f"nested more than {MAX_DEPTH} deep", "Flatten this value.")
 
@@ -172,7 +177,7 @@ class _Composer:
             self._grow(line, size, depth + height)
             return node
         tag = getattr(event, "tag", None)
-        if tag not in (None, "tag:yaml.org,2002:str"):
+        if self._strict and tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error(line, f"YAML reads `{tag}` as a tag, and recipes have none", QUOTING_HINT)
         count_before, deepest_before, self._deepest = self._count, self._deepest, depth
         self._grow(line, 1, depth)
@@ -183,6 +188,7 @@ class _Composer:
         else:
             assert isinstance(event, yaml.MappingStartEvent)
             node = self._mapping(Mapping(line, bool(event.flow_style)), depth)
+        node.tag = tag
         if event.anchor:
             self._anchors[event.anchor] = (node, self._count - count_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
@@ -200,7 +206,7 @@ class _Composer:
                 raise self._error(key.line, "YAML reads this as a key that is not text", QUOTING_HINT)
             if key.text == "<<" and key.plain:
                 merged += value.items if isinstance(value, Sequence) else [value]
-            elif key.text in mapping.values:
+            elif self._strict and key.text in mapping.values:
                 raise self._error(
                     key.line,
                     f"duplicate key `{key.text}`, first given on line {mapping.key_lines[key.text]}",

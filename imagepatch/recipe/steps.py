@@ -199,6 +199,8 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"Globs see paths after `strip`, such as {names}.",
             )
         diffs = [diff for diff in diffs if any(diff.is_selected_by(glob) for glob in globs)]
+    if section.reverse:
+        diffs = [diff.reversed() for diff in diffs]
     for diff in diffs:
         if diff.refusal:
             raise origin.error(
@@ -206,4 +208,4 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"{section.patch}: {diff.refusal}",
                 "If the fix works without it, leave it out with `only`.",
             )
-    return Patch(tuple(diff.reversed() for diff in diffs) if section.reverse else tuple(diffs))
+    return Patch(tuple(diffs))
