@@ -1,0 +1,1 @@
+"""The services of a deployment and their images, from Compose and Kubernetes files."""

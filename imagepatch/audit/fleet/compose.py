@@ -1,0 +1,141 @@
+"""The image of each service in a Compose file, through `extends`, `include` and variables."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from imagepatch.audit.fleet.documents import entries, items, read_documents, text
+from imagepatch.audit.fleet.service import Service
+from imagepatch.audit.fleet.variables import Unresolved, Variables, expand, with_env_files
+from imagepatch.errors import UsageError, did_you_mean
+from imagepatch.recipe.nodes import Mapping, Node, Scalar
+
+MAX_DEPTH = 32
+_DEFAULT_NAMES = ("compose", "docker-compose")
+
+
+def compose_services(path: Path, documents: list[Node]) -> list[Service]:
+    variables = with_env_files(os.environ, _default_env_file(path.parent))
+    reader = _Reader(path, documents)
+    services = list(reader.project([path], variables))
+    # Compose applies an override file when it is run without -f, and nothing here says how it is run.
+    for override in (path.with_name(f"{path.stem}.override{suffix}") for suffix in (".yaml", ".yml")):
+        if path.stem in _DEFAULT_NAMES and override.is_file():
+            changed = [
+                each
+                for each in _Reader(path, documents).project([path, override], variables)
+                if each not in services
+            ]
+            services += [each._replace(name=f"{each.name} ({override.name})") for each in changed]
+    return services
+
+
+def _default_env_file(folder: Path) -> list[Path]:
+    return [folder / ".env"] if (folder / ".env").is_file() else []
+
+
+class _Reader:
+    def __init__(self, path: Path, documents: list[Node]) -> None:
+        self._documents = cache(lambda other: documents if other == path else read_documents(other))
+        self._included: set[tuple[object, ...]] = set()
+
+    def project(
+        self, paths: Sequence[Path], variables: Variables, above: tuple[Path, ...] = ()
+    ) -> Iterator[Service]:
+        """The services of files that Compose merges in this order."""
+        merged: dict[str, dict[str, Node]] = {}
+        for path in paths:
+            for document in self._documents(path):
+                for included in items(entries(document).get("include")):
+                    yield from self._include(path, included, variables, (*above, path.resolve()))
+                for name, node in self._services(path, document).items():
+                    if node.tag == "!reset":
+                        merged.pop(name, None)
+                    else:
+                        earlier = {} if node.tag == "!override" else merged.get(name, {})
+                        merged[name] = earlier | self._extended(path, node, variables)
+        for name, settings in merged.items():
+            yield _service(name, settings, variables)
+
+    def _services(self, path: Path, document: Node) -> dict[str, Node]:
+        services = entries(document).get("services")
+        if items(services) and not isinstance(services, Mapping):
+            raise _error(path, document, "`services` is not a mapping", "Write `NAME:` before each service.")
+        return entries(services)
+
+    def _extended(self, path: Path, node: Node, variables: Variables) -> dict[str, Node]:
+        settings = entries(node)
+        for _ in range(MAX_DEPTH):
+            extends = entries(node).get("extends")
+            if not items(extends) or extends is None:
+                return settings
+            name = _setting(path, entries(extends).get("service", extends), variables)
+            home = path
+            if file := entries(extends).get("file"):
+                home = path.parent / _setting(path, file, variables)
+            known = {
+                key: each
+                for document in self._documents(home)
+                for key, each in self._services(home, document).items()
+            }
+            if name not in known:
+                hint = f"{did_you_mean(name, known)}Name a service of that file."
+                raise _error(path, extends, f"`extends` names `{name}`, which {home} lacks", hint)
+            path, node = home, known[name]
+            settings = entries(node) | settings
+        raise _error(path, node, "`extends` goes round in a circle", "Remove one `extends`.")
+
+    def _include(
+        self, path: Path, node: Node, variables: Variables, above: tuple[Path, ...]
+    ) -> Iterator[Service]:
+        options = entries(node)
+
+        def paths_in(value: Node | None) -> list[Path]:
+            return [path.parent / _setting(path, each, variables) for each in items(value)]
+
+        paths = paths_in(node if isinstance(node, Scalar) else options.get("path"))
+        if not paths:
+            raise _error(path, node, "this `include` names no file", "Give it a `path`.")
+        if len(above) > MAX_DEPTH or any(each.resolve() in above for each in paths):
+            raise _error(path, node, "`include` goes round in a circle", "Remove one `include`.")
+        folder = next(iter(paths_in(options.get("project_directory"))), paths[0].parent)
+        inner = with_env_files(variables, paths_in(options.get("env_file")) or _default_env_file(folder))
+        identity = (
+            *(each.resolve() for each in paths),
+            *sorted((key, str(value)) for key, value in inner.items()),
+        )
+        if identity not in self._included:
+            self._included.add(identity)
+            yield from self.project(paths, inner, above)
+
+
+def _service(name: str, settings: dict[str, Node], variables: Variables) -> Service:
+    node = settings.get("image")
+    written = text(node) if node and node.tag != "!reset" else ""
+    if not written:
+        reason = "it has only `build`" if "build" in settings else "it has no `image`"
+        return Service(name, None, f"{reason}, so there is no image to read")
+    try:
+        image = expand(written, variables).strip()
+    except Unresolved as reason:
+        return Service(name, None, f"its image is `{written}`, and {reason}")
+    return Service(name, image) if image else Service(name, None, f"its image `{written}` expands to nothing")
+
+
+def _setting(path: Path, node: Node, variables: Variables) -> str:
+    try:
+        value = expand(text(node), variables)
+    except Unresolved as reason:
+        raise _error(
+            path, node, f"cannot read `{text(node)}`: {reason}", "Set it, or put it in .env."
+        ) from None
+    if not value or "\0" in value:
+        raise _error(
+            path, node, "a name or a path is missing here", "Compare it with `docker compose config`."
+        )
+    return value
+
+
+def _error(path: Path, node: Node, message: str, hint: str) -> UsageError:
+    return UsageError(f"{path}:{node.line}: {message}", hint)

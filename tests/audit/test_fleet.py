@@ -1,0 +1,149 @@
+import pytest
+import yaml
+
+from imagepatch.audit.fleet.read import read_fleet
+from imagepatch.errors import UsageError
+from tests.support.programs import run
+
+COMPOSE = {
+    "compose.yaml": """\
+x-gpu: &gpu
+  image: ${REGISTRY}/vllm:${TAG:-1.10}
+  ipc: host
+services:
+  merged: {<<: *gpu}
+  own: {<<: *gpu, image: "$REGISTRY/sglang:${EMPTY:-a}${EMPTY-b}"}
+  shell: {image: "app:${FROM_SHELL:?set it}"}
+  sibling: {extends: {service: own}}
+  far: {extends: {file: common/base.yaml, service: child}}
+  built: {build: .}
+  both: {build: ., image: "both:1"}
+""",
+    "common/base.yaml": "services:\n  child: {extends: parent}\n  parent: {image: 'far:${QUOTED}'}\n",
+    ".env": '# hosts\nexport REGISTRY=localhost:5000\nEMPTY=\nFROM_SHELL=file\nQUOTED="2"  # why\n',
+}
+KUBERNETES = """\
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: chat, namespace: prod}
+spec:
+  template:
+    spec:
+      initContainers: [{name: fetch, image: "fetch:1"}]
+      containers: [{name: server, image: "vllm:1"}]
+---
+# nothing but a comment
+---
+kind: List
+items:
+  - kind: CronJob
+    metadata: {name: nightly}
+    spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: job, image: "job:1"}]}}}}}
+  - {kind: Service, metadata: {name: chat}, spec: {ports: [{port: 80}]}}
+---
+kind: RayCluster
+metadata: {name: ray}
+spec: {workerGroupSpecs: [{template: {spec: {containers: [{name: worker}]}}}]}
+"""
+
+
+def fleet(folder, files, encoding="utf-8"):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode(encoding))
+    return read_fleet(folder / next(iter(files)))
+
+
+def images(folder, files, **options):
+    return {service.name: service.image for service in fleet(folder, files, **options)}
+
+
+def test_compose_itself_finds_the_same_images(tmp_path, monkeypatch):
+    monkeypatch.setenv("FROM_SHELL", "shell")
+    found = images(tmp_path, COMPOSE)
+    assert (found["merged"], found["shell"], found["built"]) == (
+        "localhost:5000/vllm:1.10",
+        "app:shell",
+        None,
+    )
+    services = yaml.safe_load(run("docker-compose", "-f", "compose.yaml", "config", cwd=tmp_path))["services"]
+    assert found == {name: service.get("image") for name, service in services.items()}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows(tmp_path, encoding):
+    windows = {name: content.replace("\n", "\r\n") for name, content in COMPOSE.items()}
+    assert images(tmp_path / "windows", windows, encoding=encoding) == images(tmp_path, COMPOSE)
+
+
+@pytest.mark.parametrize(
+    ("written", "image"),
+    [
+        ("a:${UNSET:-${ALSO_UNSET:-${ONE}}}", "a:1"),
+        ("a${ONE:+:set}${UNSET+x}", "a:set"),
+        ("a:${DERIVED}", "a:1.0"),
+        ("a:${COLON}", "a:2"),
+        ("a:$${ONE}", "a:${ONE}"),
+        ("a:${UNSET}", None),
+        ("a:${BROKEN}", None),
+        ("a:${UNSET?needed}", None),
+        ("a:${ONE", None),
+        ("${UNSET:-}", None),
+        ("${UNSET:-" * 500, None),
+    ],
+    ids=range(11),
+)
+def test_variables(tmp_path, written, image):
+    env = "ONE=1\nDERIVED=${ONE}.0\nBROKEN=${UNSET}\nCOLON: 2\n"
+    (service,) = fleet(tmp_path, {"c.yaml": f"services: {{s: {{image: '{written}'}}}}", ".env": env})
+    assert (service.image, bool(service.problem)) == (image, image is None)
+
+
+def test_includes_have_their_own_variables_and_overrides(tmp_path):
+    files = {
+        "main.yaml": "include:\n  - a/c.yaml\n  - {path: [b/c.yaml, b/over.yaml], env_file: b/prod.env}\n",
+        ".env": "OUTER=main\n",
+        "a/c.yaml": "services: {a: {image: 'a:$OUTER-$INNER'}}",
+        "a/.env": "OUTER=lost\nINNER=a\n",
+        "b/c.yaml": "services: {b: {image: old}, gone: {image: x}, bare: {image: x, build: .}}",
+        "b/over.yaml": "services:\n  b: {image: 'b:$INNER'}\n  gone: !reset\n  bare: {image: !reset null}\n",
+        "b/prod.env": "INNER=prod\n",
+    }
+    assert images(tmp_path, files) == {"a": "a:main-a", "b": "b:prod", "bare": None}
+
+
+def test_an_override_file_adds_what_it_would_run(tmp_path):
+    files = {
+        "compose.yaml": "services: {a: {image: fixed}, b: {image: fixed}}",
+        "compose.override.yml": "services: {a: {image: old}, b: {ipc: host}}",
+    }
+    assert images(tmp_path, files) == {"a": "fixed", "b": "fixed", "a (compose.override.yml)": "old"}
+
+
+def test_kubernetes(tmp_path):
+    assert images(tmp_path, {"all.yaml": KUBERNETES}) == {
+        "prod/chat/fetch": "fetch:1",
+        "prod/chat/server": "vllm:1",
+        "nightly": "job:1",
+        "ray": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "no Compose service"),
+        ("kind: ConfigMap\ndata: {}", "no Compose service"),
+        ("services: [a]", "not a mapping"),
+        ("services:\n\ta: {}", "c.yaml:2: a tab"),
+        ("services: {a: {extends: a}}", "circle"),
+        ("services: {a: {extends: b}}", "lacks"),
+        ("include: [c.yaml]", "circle"),
+        ("include: [gone.yaml]", "cannot read"),
+        ("include: ['${UNSET}']", "UNSET is not set"),
+    ],
+)
+def test_a_broken_file_is_refused(tmp_path, content, words):
+    with pytest.raises(UsageError, match=words):
+        fleet(tmp_path, {"c.yaml": content})
