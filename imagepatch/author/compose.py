@@ -16,8 +16,7 @@ from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.workspace import is_python
 from imagepatch.progress import SILENT, Progress
 from imagepatch.pyenv.launch import Launch
-from imagepatch.recipe.load import load_recipes
-from imagepatch.recipe.nodes import MAX_RECIPE_BYTES
+from imagepatch.recipe.load import MAX_RECIPE_BYTES, load_recipes
 from imagepatch.record import Record
 from imagepatch.rewrite.diffs import diff_bytes
 from imagepatch.rewrite.document import read
