@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from imagepatch import __version__
+from imagepatch.attestation import attest
 from imagepatch.files import Changes, Files, sha256
 from imagepatch.image.derive import derive
 from imagepatch.image.model import Image
@@ -35,6 +36,7 @@ class BuildOptions:
     allow_unpinned: bool = False
     level: Level = "all"
     baseline: bool = True
+    attest: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,9 @@ def build(
             finally:
                 report.add((), checks, platform_label(source, patched.base))
             demand_no_failure(checks, "Nothing was published.")
-        published = publish(stores, source, [patched.image for patched in results], options.destinations)
+        images = [patched.image for patched in results]
+        attach = partial(attest, stores, "build", report, images) if options.attest else None
+        published = publish(stores, source, images, options.destinations, attach)
     pinned = [
         f"{name}@{published.digest}" for name in options.destinations.names if options.destinations.push
     ]

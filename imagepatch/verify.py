@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from imagepatch.attestation import attest
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
 from imagepatch.image.manifests import is_index, parse_manifest
-from imagepatch.image.model import Descriptor, Image
+from imagepatch.image.model import OCI_INDEX, Descriptor, Image
 from imagepatch.image.publish import Destinations, preflight, publish
-from imagepatch.image.reference import parse_reference
+from imagepatch.image.reference import Reference, parse_reference
 from imagepatch.image.stores import Source, Stores
 from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.result import Plan
@@ -37,6 +38,7 @@ class VerifyOptions:
     level: Level = "all"
     baseline: bool = True
     base: str | None = None
+    attest: bool = False
 
 
 def verify(
@@ -49,6 +51,7 @@ def verify(
     if destinations:
         source = _whole(stores, source, options)
         preflight(stores, destinations, source, adds_layer=False)
+    in_place = _place_to_attest(stores, source) if options.attest and not destinations else None
     check_proofs_can_run(stores, recipes, options.level)
     consequence = "Nothing was promoted." if destinations else ""
     plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
@@ -69,8 +72,11 @@ def verify(
         finally:
             report.add((), checks, platform_label(source, image))
         demand_no_failure(checks, consequence)
+    attach = partial(attest, stores, "verify", report, source.images)
+    if in_place:
+        attach([in_place], _root(source))
     if destinations:
-        published = publish(stores, source, source.images, destinations)
+        published = publish(stores, source, source.images, destinations, attach if options.attest else None)
         pinned = [f"{name}@{published.digest}" for name in published.references]
         report.image = ImageReport(published.references, published.digest, published.id, pinned)
         return
@@ -89,6 +95,24 @@ def verify_endpoint(
     ]
     prove_endpoint(url, subjects, progress, report.checks, stores.cache.root)
     demand_no_failure(report.checks, "")
+
+
+def _place_to_attest(stores: Stores, source: Source) -> Reference:
+    if source.not_portable:
+        raise source.not_portable
+    if source.origin is None:
+        raise UsageError(
+            f"--attest needs a registry, and {source.reference} is in none",
+            "Verify the image in its registry, or add --tag and --push.",
+        )
+    stores.registries.repository(source.origin).check_push_access()
+    return source.origin
+
+
+def _root(source: Source) -> Descriptor:
+    if source.index:
+        return Descriptor.of(parse_manifest(source.index).get("mediaType", OCI_INDEX), source.index)
+    return source.images[0].descriptor
 
 
 def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:

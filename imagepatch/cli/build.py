@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.errors import UsageError
 
 
 def command(
@@ -18,6 +19,9 @@ def command(
     ] = None,
     load: Annotated[
         bool, typer.Option("--load", help="With --push or --output, also load the engine.")
+    ] = False,
+    attest: Annotated[
+        bool, typer.Option("--attest", help="With --push, attach the report as an in-toto statement.")
     ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
     verify: options.Verify = options.VerifyLevel.ALL,
@@ -44,6 +48,11 @@ def command(
 
     report = Report()
     with reporting(report, as_json, summary, junit) as progress:
+        if attest and not push:
+            raise UsageError(
+                "--attest needs --push", "An attestation is kept in a registry. Add --tag and --push."
+            )
+
         from imagepatch.build import BuildOptions, build
         from imagepatch.image.publish import Destinations
         from imagepatch.image.stores import Stores
@@ -58,6 +67,7 @@ def command(
             allow_unpinned=allow_unpinned,
             level=verify.value,
             baseline=not no_baseline,
+            attest=attest,
         )
         with Stores(progress, insecure_registry or ()) as stores:
             build(stores, recipes, chosen, progress, report)

@@ -25,6 +25,9 @@ def command(
     ] = None,
     tag: options.Tags = None,
     push: Annotated[bool, typer.Option("--push", help="After a pass, give this digest each --tag.")] = False,
+    attest: Annotated[
+        bool, typer.Option("--attest", help="After a pass, attach the report as an in-toto statement.")
+    ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
     verify: options.Verify = options.VerifyLevel.ALL,
     no_baseline: options.NoBaseline = False,
@@ -50,11 +53,11 @@ def command(
     with reporting(report, as_json, summary, junit) as progress:
         if (image is None) == (endpoint is None):
             raise UsageError("verify takes either IMAGE or --endpoint", "Give exactly one.")
-        if endpoint is not None and (tag or push or base or verify is not options.VerifyLevel.ALL):
+        if endpoint is not None and (tag or push or attest or base or verify is not options.VerifyLevel.ALL):
             hint = (
                 "It only sends requests, and cannot tell which image answers them. Verify the image itself."
             )
-            raise UsageError("--endpoint does not go with --tag, --push, --base or --verify", hint)
+            raise UsageError("--endpoint does not go with --tag, --push, --attest, --base or --verify", hint)
         if bool(tag) != push:
             raise UsageError("promotion needs both --tag and --push", "Give both, or neither.")
         if base and no_baseline:
@@ -70,6 +73,6 @@ def command(
                 verifying.verify_endpoint(stores, recipes, endpoint or "", progress, report)
             else:
                 chosen = verifying.VerifyOptions(
-                    image, tag or (), platform, verify.value, not no_baseline, base
+                    image, tag or (), platform, verify.value, not no_baseline, base, attest
                 )
                 verifying.verify(stores, recipes, chosen, progress, report)

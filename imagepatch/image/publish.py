@@ -157,7 +157,14 @@ def _check_output(files: InLayout | InArchive) -> None:
             pass
 
 
-def publish(stores: Stores, source: Source, images: Sequence[Image], destinations: Destinations) -> Published:
+def publish(
+    stores: Stores,
+    source: Source,
+    images: Sequence[Image],
+    destinations: Destinations,
+    attach: Callable[[Sequence[Reference], Descriptor], None] | None = None,
+) -> Published:
+    """`attach` adds content that refers to what was pushed, before any name moves."""
     files = destinations.files
     if source.not_portable and (destinations.push or files):
         raise source.not_portable
@@ -183,6 +190,8 @@ def publish(stores: Stores, source: Source, images: Sequence[Image], destination
                 moves.append(_Move([str(name)], partial(add_tag, engine, image_id, name)))
             if not (destinations.push or files):
                 digest = engine.digest_of(image_id, descriptor.digest)
+        if attach:
+            attach(destinations.names, descriptor)
         moved = _make_moves(moves)
     return Published(moved, digest, image_id, descriptor)
 

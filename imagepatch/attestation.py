@@ -1,0 +1,83 @@
+"""A run's report as an in-toto statement, attached to the image that it is about."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct, field, structs
+
+from imagepatch import __version__
+from imagepatch.image.model import Descriptor, Image
+from imagepatch.image.reference import Reference
+from imagepatch.image.stores import Stores
+from imagepatch.report import ImageReport, Report
+
+MEDIA_TYPE = "application/vnd.in-toto+json"
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:imagepatch:report:v1"
+
+Predicate = TypeVar("Predicate")
+
+
+class AttestedReport(Report, kw_only=True):
+    command: str = ""
+    imagepatch: str = ""
+    created: str = ""
+
+
+class Subject(Struct, kw_only=True):
+    name: str = ""
+    digest: dict[str, str] = {}
+
+
+class Statement(Struct, Generic[Predicate], kw_only=True):
+    type: str = field(name="_type")
+    subject: list[Subject]
+    predicate_type: str = field(name="predicateType")
+    predicate: Predicate
+
+
+def attest(
+    stores: Stores,
+    command: str,
+    report: Report,
+    images: Sequence[Image],
+    names: Iterable[Reference],
+    root: Descriptor,
+) -> None:
+    """For a run that has passed. `root` is the one image or an index; `images` are those that were checked.
+
+    Each image gets the statement too, so that a deployment may pin either digest, and so that a platform of
+    the index that was not checked has none.
+    """
+    subjects = dict.fromkeys([root, *(image.descriptor for image in images)])
+    for name in {name.full_name: name for name in names}.values():
+        predicate = AttestedReport(
+            ok=True,
+            base=report.base,
+            image=ImageReport([f"{name.name}@{root.digest}"], root.digest),
+            recipes=report.recipes,
+            checks=[structs.replace(check, log=None) for check in report.checks],
+            command=command,
+            imagepatch=__version__,
+            created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        )
+        statement = Statement(
+            type=STATEMENT_TYPE,
+            subject=[
+                Subject(name=name.full_name, digest={"sha256": each.digest.removeprefix("sha256:")})
+                for each in subjects
+            ],
+            predicate_type=PREDICATE_TYPE,
+            predicate=predicate,
+        )
+        payload = msgspec.json.encode(statement)
+        annotations = {
+            "in-toto.io/predicate-type": PREDICATE_TYPE,
+            "org.opencontainers.image.created": predicate.created,
+        }
+        repository = stores.registries.repository(name)
+        for subject in subjects:
+            digest = repository.attach(subject, MEDIA_TYPE, MEDIA_TYPE, payload, annotations)
+            stores.progress.note(f"attached an unsigned attestation: {name.name}@{digest}")
