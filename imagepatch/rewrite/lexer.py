@@ -103,11 +103,11 @@ class Lexed:
                 position += 1
             elif stop.group() == "{":
                 self._fill(stop.start(), '"')
-                end = self._field(position)
-                code = self.text[position:end].rstrip()
+                first, end = len(self._pieces), self._field(position)
+                self._copy(end)
+                code = "".join(self._pieces[first:]).rstrip()[1:]
                 fields.append(Field(position, position + len(code) - 1 if code[-1:] == "=" else end, quote))
                 open_fields += not self.text.startswith("}", end)
-                self._copy(end)
                 position = min(end + 1, len(self.text))
                 self._fill(position, "}")
         return len(self.text)

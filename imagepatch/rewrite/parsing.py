@@ -139,8 +139,9 @@ def _host_reads(line: str) -> bool:
 
 
 def _libcst_reads(line: str) -> bool:
-    skeleton = Lexed(line).skeleton
-    tokens = len(re.findall(r'\w+|"+|\S', skeleton))
+    lexed = Lexed(line)
+    skeleton = lexed.skeleton
+    tokens = len(re.findall(r'\w+|[^"\s]', skeleton)) + 4 * len(lexed.strings)  # adjacent strings nest, too
     if nesting(skeleton)[1] > _LIBCST_MOST_BRACKETS or tokens > _LIBCST_MOST_TOKENS:
         raise RefusalError(
             "a statement in syntax newer than this Python's is too long or too deep to be checked",

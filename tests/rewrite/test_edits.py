@@ -297,6 +297,7 @@ NEWER = [
     (CPU, "class A[\n  **P, T: int = str\n](B):\n  x = a.numpy()\n",
      "class A[\n  **P, T: int = str\n](B):\n  x = a.cpu().numpy()\n"),
     (CPU, 'f"{d["k"].numpy()}"\n', 'f"{d["k"].cpu().numpy()}"\n'),
+    (CPU, "f'{b = # c\n}{a.numpy()}'\n", "f'{b = # c\n}{a.cpu().numpy()}'\n"),
     (CPU, "t'{a.numpy()}'\n", "t'{a.cpu().numpy()}'\n"),
     (CPU, "try: a\nexcept A, B: b.numpy()\n", "try: a\nexcept A, B: b.cpu().numpy()\n"),
     (replace("type V = int", "type V = str"), "type V  = int\n", "type V  = str\n"),
