@@ -272,3 +272,14 @@ def test_other_engines_prove_it_too(any_engine, unique_tag, tmp_path):
     recipe = write_recipe(tmp_path, probes=[{**PROBE, "gpus": ABSENT_GPU}])
     assert "needs a GPU" in report_of("build", "-r", recipe, "--image", base, exits=3)["error"]["message"]
     assert any_engine.api.containers(all=True) == []
+
+
+def test_a_server_that_drops_its_privileges_and_changes_folder_is_still_looked_into(engine, tmp_path):
+    # `python -m` puts the folder that it starts in first, and that one holds an unpatched copy.
+    start = "import os, sys; os.setgid(7); os.setuid(7); os.chdir('/old'); os.execve(sys.executable, {}, {})"
+    command = ["python3", "-c", start.format(["/usr/local/bin/python3", *SERVE[1:]], {"PWD": "/old"})]
+    old = {**package("old"), "old/shop/__init__.py": "import os; os.chdir('/')"}
+    base = write_layout(tmp_path / "base", [python_layer(), package(SITE_PACKAGES), old])
+    recipe = write_recipe(tmp_path, smoke=smoke({"path": "/health"}, command=command))
+    report = report_of("build", "-r", recipe, "--image", base, exits=1)
+    assert "imported from /old/shop/prices.py" in check_named(report, SERVER_IMPORTS)["detail"]
