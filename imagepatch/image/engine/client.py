@@ -52,9 +52,12 @@ def making(exists: Callable[[], object]) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         deadline = time.monotonic() + ARRIVAL_SECONDS
-        with suppress(SurroundingsError, *_FAULTS):
-            while not exists() and time.monotonic() < deadline:
-                time.sleep(0.1)
+        while time.monotonic() < deadline:
+            # Asking after something half made can fail in any way.
+            with suppress(SurroundingsError, *_FAULTS):
+                if exists():
+                    break
+            time.sleep(0.1)
         raise
 
 

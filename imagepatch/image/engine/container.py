@@ -7,7 +7,7 @@ import posixpath
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 import docker.errors
 
@@ -121,16 +121,12 @@ class ContainerFiles:
                 raise SurroundingsError(f"The engine failed while {doing}: {error}", "Try again.") from error
 
 
-def _exists(engine: Engine, name: str) -> bool:
-    return bool(engine.api.containers(all=True, filters={"name": name}))
-
-
 @contextmanager
 def unstarted_container(engine: Engine, image_id: str) -> Iterator[Files]:
     """An image's files, one at a time. The name is chosen first, so that an interrupt cannot lose it."""
     name = f"imagepatch-read-{os.urandom(8).hex()}"
     try:
-        with engine_errors("opening the image"), making(partial(_exists, engine, name)):
+        with engine_errors("opening the image"), making(lambda: engine.api.inspect_container(name)):
             isolated = engine.api.create_host_config(network_mode="none")
             engine.api.create_container(image_id, entrypoint=["/never-run"], name=name, host_config=isolated)
         yield ContainerFiles(engine, name)
