@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-all catalogue lint bench constraints
+.PHONY: demo test test-all catalogue lint bench pages constraints
 
 demo: $(VENV)/.installed
 	@$(BIN)/python examples/demo/make_base.py build/demo/base
@@ -28,6 +28,10 @@ lint: $(VENV)/.dev-installed
 
 bench: $(VENV)/.dev-installed
 	$(BIN)/python -m benchmarks.build $(ARGS)
+
+pages: demo
+	$(BIN)/python scripts/recipes_page.py
+	$(BIN)/python scripts/demo_picture.py
 
 constraints:
 	$(PYTHON) -m venv --clear build/constraints

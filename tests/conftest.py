@@ -1,12 +1,9 @@
-import importlib.util
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = [
-    name for name in ("tests.support.registry", "tests.support.engines") if importlib.util.find_spec(name)
-]
+pytest_plugins = ["tests.support.registry", "tests.support.engines"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]

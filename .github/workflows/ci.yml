@@ -16,11 +16,20 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11", "3.13"]
+    # The tests use Debian's packages, and start engines of their own.
+    container:
+      image: python:${{ matrix.python }}-bookworm
+      options: --privileged --init --volume /var/lib/docker --volume /tmp
+    env:
+      DOCKER_HOST: unix:///run/ci-docker.sock
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
       - uses: mamba-org/setup-micromamba@v2
-      # The tests start engines and mount file systems, so they run as root.
-      - run: sudo -E env "PATH=$PATH" bash .ci/run
+      - name: Start an engine
+        run: |
+          git config --global --add safe.directory "$PWD"
+          apt-get update -qq
+          apt-get install -y -qq --no-install-recommends docker.io
+          setsid dockerd --host "$DOCKER_HOST" >/tmp/dockerd.log 2>&1 &
+          timeout 60 sh -c 'until docker info >/dev/null 2>&1; do sleep 1; done'
+      - run: bash .ci/run

@@ -82,7 +82,7 @@ def compose(text: str, path: str) -> Node:
 
 
 def compose_all(text: str, path: str, max_nodes: int, *, strict: bool) -> list[Node]:
-    """Every document that is not empty. Unless `strict`, tags are kept and the last of duplicate keys wins."""
+    """The documents that are not empty. Unless `strict`, tags are kept and a repeated key wins."""
     lines = re.split(r"\r\n|\r|\n", text)
     try:
         return list(_Composer(text, path, max_nodes, strict).documents())
@@ -168,7 +168,8 @@ class _Composer:
             raise self._error(line, f"nested more than {MAX_DEPTH} deep", "Flatten this value.")
 
     def _node(self, event: yaml.Event, depth: int) -> Node:
-        assert isinstance(event, yaml.NodeEvent) and event.start_mark
+        assert isinstance(event, yaml.NodeEvent)
+        assert event.start_mark
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
