@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Collection
 from contextlib import nullcontext
+from weakref import WeakValueDictionary
 
 from imagepatch.image.cache import LISTINGS, VERIFIED, Cache
 from imagepatch.image.decompress import LayerError
@@ -22,6 +23,9 @@ _FORMAT = 1
 """Raise it whenever a listing's encoding or meaning changes."""
 
 _WORKERS = min(max(os.cpu_count() or 1, 3), 6)
+
+# A base and the image derived from it are open together, and must not hold each listing twice.
+_IN_USE: WeakValueDictionary[tuple[Cache, str], Listing] = WeakValueDictionary()
 
 Layer = tuple[Descriptor, str]
 
@@ -37,10 +41,9 @@ def load_listings(
         is_verified = (
             descriptor.digest == diff_id or cache.get(VERIFIED, _pair(descriptor, diff_id)) is not None
         )
-        stored = cache.get(LISTINGS, _key(diff_id)) if is_verified or engine_verified else None
-        if stored is not None:
-            listing = listings[descriptor, diff_id] = Listing.from_bytes(stored)
-            budget.spend(listing.contents.count, len(stored))
+        if (is_verified or engine_verified) and (listing := _cached(cache, diff_id)):
+            listings[descriptor, diff_id] = listing
+            budget.spend(listing.contents.count, sum(listing.contents.block_sizes))
 
     missing = [layer for layer in dict.fromkeys(layers) if layer not in listings]
     if missing:
@@ -54,7 +57,14 @@ def load_listings(
 
 
 def is_indexed(cache: Cache, diff_id: str) -> bool:
-    return cache.get(LISTINGS, _key(diff_id)) is not None
+    return _cached(cache, diff_id) is not None
+
+
+def _cached(cache: Cache, diff_id: str) -> Listing | None:
+    listing = _IN_USE.get((cache, diff_id))
+    if listing is None and (stored := cache.get(LISTINGS, _key(diff_id))) is not None:
+        listing = _IN_USE[cache, diff_id] = Listing.from_bytes(stored)
+    return listing
 
 
 def index_stream(
@@ -111,6 +121,7 @@ def _store(cache: Cache, scanned: Scanned, descriptor: Descriptor) -> None:
         cache.put_blob(content)
     cache.put(VERIFIED, _pair(descriptor, scanned.diff_id))
     cache.put(LISTINGS, _key(scanned.diff_id), *scanned.listing.to_parts())
+    _IN_USE[cache, scanned.diff_id] = scanned.listing
 
 
 def _key(diff_id: str) -> str:

@@ -8,11 +8,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
 from imagepatch.errors import UsageError
 from imagepatch.image.cache import LISTINGS, Cache, parse_size
+from imagepatch.image.view import ImageFiles
 from imagepatch.progress import Progress
 from tests.support.images import SITE, digest_of, write_layout
 from tests.support.layers import files_of, image_of, tree
@@ -132,6 +134,19 @@ def test_eight_builds_share_one_empty_cache(location, tmp_path, private_cache):
     image = image_of(*LAYERS)
     assert files_of(image).read(f"/{SITE}/app/m.py") == b"x = 1\n"
     assert image.blobs.served == []
+
+
+def test_two_views_share_one_listing_in_memory():
+    image, cache = image_of({f"file{number}": str(number) for number in range(10_000)}), Cache()
+    files_of(image)
+    views, held = [], []
+    tracemalloc.start()
+    for _ in range(2):
+        views.append(ImageFiles(image, cache, Progress(), keep_all))
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert held[0] < 10_000 * 100
+    assert held[1] < 1.2 * held[0]
 
 
 def test_a_run_keeps_the_cache_under_its_limit(monkeypatch):
