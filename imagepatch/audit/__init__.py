@@ -1,0 +1,1 @@
+"""Whether images hold the fixes that they claim, or that a caller requires."""
