@@ -92,7 +92,7 @@ class Parsed:
         for string in lexed.strings:
             put(string.start - len(string.prefix), string.start, string.prefix.replace("t", "f"))
             for field in string.fields:
-                put(field.start, field.end, "0")
+                put(field.start, lexed.skeleton.find("}", field.end), "0")
         blanked = [found.span(1)] if (found := _TYPE_PARAMETERS.match(top)) else []
         for alias in _TYPE_ALIAS.finditer(top):
             put(*alias.span(1), ".")
