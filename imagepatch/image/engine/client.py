@@ -86,13 +86,19 @@ def _endpoint() -> dict[str, Any]:
     return {"base_url": context.Host, "tls": context.TLSConfig or False, **settings}
 
 
+class _Client(docker.APIClient):
+    def merge_environment_settings(self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any) -> Any:
+        """requests would let REQUESTS_CA_BUNDLE replace the engine's own ca.pem."""
+        return super().merge_environment_settings(url, proxies, stream, self.verify, cert)
+
+
 class Engine:
     def __init__(self, connect_seconds: float = CONNECT_SECONDS) -> None:
         address = "its address"
         try:
             endpoint = _endpoint()
             address = _without_user(endpoint["base_url"] or "the default socket")
-            self.api = docker.APIClient(**endpoint, timeout=connect_seconds, use_ssh_client=True)  # type: ignore[arg-type]
+            self.api = _Client(**endpoint, timeout=connect_seconds, use_ssh_client=True)  # type: ignore[arg-type]
             self._version: dict[str, Any] = self.api.version()
         except (*_FAULTS, OSError, ValueError) as error:
             raise SurroundingsError(

@@ -1,18 +1,30 @@
 """Finding the engine, and doing without one."""
 
 import json
+import os
 import socket
+import ssl
 import subprocess
 import sys
 from contextlib import closing
 
+import certifi
 import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.engine.client import Engine
-from tests.support.bases import build, build_arguments, write_base, write_recipe
+from tests.support.bases import (
+    AFTER,
+    build,
+    build_arguments,
+    output_of,
+    skopeo_copy,
+    write_base,
+    write_recipe,
+)
 from tests.support.engines import remote
-from tests.support.programs import run
+from tests.support.forwarding import Forwarder
+from tests.support.programs import need, run
 
 
 @pytest.fixture
@@ -44,6 +56,34 @@ def test_a_context_names_the_engine(engine, docker_config, monkeypatch, chosen_b
             monkeypatch.setenv("DOCKER_CONTEXT", "far")
         Engine().close()
         assert b"/version" in wire.sent
+
+
+def test_an_engines_own_authority_is_not_displaced_by_a_ca_bundle(engine, tmp_path, monkeypatch):
+    files = ["-keyout", tmp_path / "key.pem", "-out", tmp_path / "cert.pem"]
+    subject = ["-subj", "/CN=engine", "-addext", "subjectAltName=IP:127.0.0.1"]
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *files, *subject)
+    (tmp_path / "ca.pem").symlink_to("cert.pem")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    listener = tls.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True)
+    with Forwarder(engine.api.adapters["http+docker://"].socket_path, listener) as wire:
+        monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{wire.port}")
+        monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
+        monkeypatch.setenv("DOCKER_CERT_PATH", str(tmp_path))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", certifi.where())
+        with closing(Engine()) as ours:
+            assert ours.version == engine.version()["Version"]
+
+
+def test_a_build_works_over_the_pipes_of_ssh(engine, unique_tag, recipe, tmp_path):
+    """The stand-in for ssh runs here what the real one runs on the other host."""
+    (tmp_path / "ssh").write_text(f"#!/bin/sh\nunset DOCKER_HOST\nexec {need('docker')} system dial-stdio\n")
+    (tmp_path / "ssh").chmod(0o755)
+    skopeo_copy(write_base(tmp_path / "base"), f"docker-archive:{tmp_path}/a.tar:{unique_tag}-base")
+    engine.images.load((tmp_path / "a.tar").read_bytes())
+    env = {"DOCKER_HOST": "ssh://127.0.0.1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    build(recipe, f"docker-daemon:{unique_tag}-base", "-t", unique_tag, env=env, timeout=100)
+    assert output_of(engine, unique_tag) == AFTER
 
 
 def test_a_missing_context_is_not_replaced_by_the_local_engine(docker_config, monkeypatch):
