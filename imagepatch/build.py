@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from imagepatch import __version__
-from imagepatch.attestation import attest
+from imagepatch.audit.statement import attest
 from imagepatch.files import Changes, Files, sha256
 from imagepatch.image.derive import derive
 from imagepatch.image.model import Image

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from imagepatch.attestation import attest
+from imagepatch.audit.statement import attest
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
 from imagepatch.image.manifests import is_index, parse_manifest
 from imagepatch.image.model import OCI_INDEX, Descriptor, Image

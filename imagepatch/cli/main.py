@@ -12,6 +12,7 @@ COMMANDS = (
     "build",
     "plan",
     "verify",
+    "audit",
     "test",
     "new",
     "cat",

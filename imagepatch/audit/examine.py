@@ -1,0 +1,73 @@
+"""One image, or the containers of one image, held against its records and the required recipes."""
+
+from collections.abc import Sequence
+
+from imagepatch.audit.attested import Evidence, attested_checks
+from imagepatch.audit.patch_layers import layer_checks
+from imagepatch.audit.recorded import recorded_recipes
+from imagepatch.audit.records import label_checks, load_records, record_paths
+from imagepatch.audit.required import required_recipes
+from imagepatch.audit.rows import Row, fails
+from imagepatch.audit.serving import Serving
+from imagepatch.files import parents, real_path
+from imagepatch.image.stores import Stores
+from imagepatch.image.view import ImageFiles
+from imagepatch.recipe.load import Recipe
+from imagepatch.record import RECORD_PATH, Record
+from imagepatch.report import BaseReport, Check, RecipeReport, Result
+
+
+class Examination:
+    """What holds for the image whatever runs from it is worked out once."""
+
+    def __init__(self, stores: Stores, files: ImageFiles, required: Sequence[Recipe]) -> None:
+        self._required = required
+        self._paths = record_paths(files)
+        self._records, self._checks = load_records(files, self._paths)
+        record = self._records.get(RECORD_PATH)
+        if record or not files.stat(real_path(files, RECORD_PATH)):
+            self._checks += label_checks(files.image, files, record)
+        if record:
+            self._checks += layer_checks(files, record, stores.cache, stores.progress)
+
+    def fill(self, row: Row, serving: Serving) -> None:
+        records, checks = self._records_of(serving)
+        recorded: list[RecipeReport] = []
+        for record in records.values():
+            reports, found = recorded_recipes(record, serving)
+            recorded += reports
+            checks += found
+            row.bases += [build.base for build in record.builds if build.base]
+        if row.bases:
+            base = row.bases[-1]
+            name = "@".join(filter(None, (base.repository, base.digest or base.id)))
+            row.base = BaseReport(name, base.digest)
+        if records or checks:
+            row.record = Result.FAILED if any(c.result is Result.FAILED for c in checks) else Result.PASSED
+        required, found = required_recipes(self._required, serving, records.values())
+        # Of several with one name, the row shows the caller's, or else one that fails.
+        by_name = {report.name: report for report in required}
+        for report in sorted(recorded, key=lambda report: not fails(report)):
+            by_name.setdefault(report.name, report)
+        names = dict.fromkeys(report.name for report in (*required, *recorded))
+        row.recipes = [by_name[name] for name in names]
+        row.checks = list(dict.fromkeys([*checks, *found]))
+
+    def _records_of(self, serving: Serving) -> tuple[dict[str, Record], list[Check]]:
+        """A start-up command may add to a record, or write one. It cannot take back what the image claims."""
+        records, checks = dict(self._records), list(self._checks)
+        if serving.files is not serving.image_files:
+            prefixes = parents(serving.environment(None).interpreter or "")
+            paths = dict.fromkeys([*self._paths, *(prefix + RECORD_PATH for prefix in prefixes)])
+            own, flawed = load_records(serving.files, paths)
+            checks += flawed
+            for path, record in own.items():
+                earlier = records[path].builds if path in records else []
+                if record.builds[: len(earlier)] == earlier:
+                    records[path] = record
+        return records, checks
+
+
+def add_test_results(row: Row, evidence: Evidence) -> None:
+    row.attestations = evidence.attestations
+    row.checks += attested_checks(evidence, row.recipes)

@@ -1,0 +1,79 @@
+"""The recipes that a record claims, each checked again against the files that serve."""
+
+from collections.abc import Iterator
+
+from imagepatch.audit.rows import static_check
+from imagepatch.audit.serving import Serving
+from imagepatch.errors import UsageError
+from imagepatch.plan.vouching import last_applied, why_not_intact
+from imagepatch.record import Lineage, Record, RecordedRecipe
+from imagepatch.report import Check, EditReport, RecipeReport
+from imagepatch.rewrite.results import Outcome
+
+
+def recorded_recipes(record: Record, serving: Serving) -> tuple[list[RecipeReport], list[Check]]:
+    """A recipe keeps its recorded outcome while it is intact, and is `missing` once it is not."""
+    reports, checks = [], []
+    entries = _standing(record)
+    for entry in entries:
+        report = RecipeReport(
+            name=entry.name,
+            outcome=entry.outcome,
+            diff=entry.diff,
+            summary=entry.summary,
+            links=entry.links,
+            hash=entry.hash,
+            packages=entry.packages,
+        )
+        reports.append(report)
+        if not entry.files:
+            report.detail = "as recorded; it has no files of its own to check"
+            continue
+        report.edits = list(_edits(record, entry, serving))
+        problems = [edit.message for edit in report.edits if edit.message]
+        checks.append(static_check("the recorded files serve, unchanged", problems, entry.name))
+        if problems:
+            report.outcome, report.detail = Outcome.MISSING, problems[0]
+        else:
+            checks += serving.doubts(entry.name, [file.file for file in entry.files], entry.python)
+    if any(report.outcome is Outcome.MISSING for report in reports):
+        # The record does not say what a recipe without edits includes, so it may be the missing one.
+        for entry, report in zip(entries, reports, strict=True):
+            if not entry.files and entry.outcome in (Outcome.APPLIED, Outcome.PRESENT):
+                report.outcome = Outcome.CLAIMED
+    return reports, checks
+
+
+def _standing(record: Record) -> list[RecordedRecipe]:
+    """One entry for each name: a later version replaces an earlier one, but being skipped undoes no claim."""
+    latest: dict[str, RecordedRecipe] = {}
+    for entry in record.recipes():
+        if entry.outcome is not Outcome.SKIPPED or entry.name not in latest:
+            latest[entry.name] = entry
+    return [_with_its_diff(record, entry) for entry in latest.values()]
+
+
+def _with_its_diff(record: Record, entry: RecordedRecipe) -> RecordedRecipe:
+    """A rebuild records an earlier fix as `present`. The entry that applied it says more."""
+    applied = last_applied(record, entry.hash)
+    if entry.outcome is not Outcome.PRESENT or applied is None or applied.name != entry.name:
+        return entry
+    same_files = {file.path for file in applied.files} == {file.path for file in entry.files}
+    is_kept = all(record.latest(applied, file)[1] is Lineage.KEPT for file in applied.files)
+    return applied if same_files and is_kept else entry
+
+
+def _edits(record: Record, entry: RecordedRecipe, serving: Serving) -> Iterator[EditReport]:
+    for file in entry.files:
+        try:
+            problem = why_not_intact(record, entry, file, serving.files, serving.environment(entry.python))
+            problem = problem or next(serving.bypasses([file.file], entry.python), None)
+        except UsageError as error:
+            problem = error.message
+        version = entry.packages.get(file.package or "", "")
+        yield EditReport(
+            file=file.path,
+            outcome=Outcome.MISSING if problem else entry.outcome,
+            package=f"{file.package} {version}" if file.package else "",
+            message=problem or "",
+        )

@@ -1,0 +1,231 @@
+"""The caller's recipes on any image. The record counts only where the files cannot tell."""
+
+import posixpath
+import threading
+from collections.abc import Collection, Sequence
+
+from imagepatch.audit.rows import HOLDING, fails, not_run, static_check
+from imagepatch.audit.serving import Serving
+from imagepatch.errors import UsageError
+from imagepatch.files import parents
+from imagepatch.plan.conditions import is_unclear, why_not
+from imagepatch.plan.steps import StepRunner
+from imagepatch.plan.vouching import last_applied, vouches
+from imagepatch.plan.workspace import RecipeFiles, Workspace
+from imagepatch.pyenv.elsewhere import other_copies
+from imagepatch.pyenv.environment import Environment, Found, Missing
+from imagepatch.pyenv.lookup import find_named, is_folder
+from imagepatch.recipe.load import Recipe
+from imagepatch.recipe.steps import Write
+from imagepatch.record import Record
+from imagepatch.report import Check, RecipeReport
+from imagepatch.rewrite.edits import Codemod
+from imagepatch.rewrite.results import Outcome
+
+# Matching changes the recursion limit and the warning filters, which all threads share.
+_MATCHING = threading.Lock()
+_STRONGEST_FIRST = (Outcome.CLAIMED, Outcome.PRESENT, Outcome.RETIRED, Outcome.INAPPLICABLE)
+
+Verdict = tuple[Outcome, str]
+
+
+def required_recipes(
+    recipes: Sequence[Recipe], serving: Serving, records: Collection[Record]
+) -> tuple[list[RecipeReport], list[Check]]:
+    """Each recipe sees the files as they are, never as another recipe would leave them."""
+    reports: dict[str, RecipeReport] = {}
+    checks: list[Check] = []
+    for recipe in recipes:
+        report = reports[recipe.name] = _Evaluation(recipe, serving, records).report()
+        _count_includes(recipe, report, [reports[each.name] for each in recipe.includes])
+        name = "the required fix is there"
+        if report.outcome in (Outcome.CLAIMED, Outcome.INAPPLICABLE):
+            checks.append(not_run(name, f"{report.outcome}: {report.detail}", recipe.name))
+        else:
+            problems = [f"{report.outcome}: {report.detail}"] if fails(report) else []
+            checks.append(static_check(name, problems, recipe.name))
+        if report.outcome in HOLDING:
+            checks += serving.doubts(recipe.name, recipe.edited_files, recipe.python)
+    return list(reports.values()), checks
+
+
+def _count_includes(recipe: Recipe, report: RecipeReport, included: list[RecipeReport]) -> None:
+    if not included or report.outcome not in HOLDING:
+        return
+    if failed := next(filter(fails, included), None):
+        report.outcome, report.detail = failed.outcome, f"it includes {failed.name}"
+    elif not recipe.edits:
+        report.outcome = min((each.outcome for each in included), key=_STRONGEST_FIRST.index)
+        report.detail = "through " + ", ".join(each.name for each in included)
+
+
+class _Evaluation:
+    def __init__(self, recipe: Recipe, serving: Serving, records: Collection[Record]) -> None:
+        self._recipe = recipe
+        self._serving = serving
+        self._records = records
+        self._environment = serving.environment(recipe.python)
+        document = recipe.document
+        self._report = RecipeReport(
+            name=recipe.name,
+            outcome=Outcome.MISSING,
+            summary=document.summary.strip(),
+            links=document.links,
+            hash=recipe.hash,
+        )
+
+    def report(self) -> RecipeReport:
+        report, recipe = self._report, self._recipe
+        try:
+            self._read_ahead()
+            with _MATCHING:
+                report.outcome, report.detail = self._verdict()
+            if not fails(report) and report.outcome is not Outcome.INAPPLICABLE:
+                for bypass in self._serving.bypasses(recipe.edited_files, recipe.python):
+                    report.outcome, report.detail = Outcome.MISSING, bypass
+        except UsageError as error:
+            # The image lacks the recipe's `python`.
+            self._environment = self._serving.environment(None)
+            report.outcome, report.detail = self._absent() or (Outcome.AMBIGUOUS, error.message)
+        return report
+
+    def _read_ahead(self) -> None:
+        """Fetch the files while other threads may do the same, and note their packages."""
+        places = [self._environment.locate(name) for name in sorted(self._recipe.named_files)]
+        owners = [
+            each for one in self._recipe.requires for each in self._environment.distributions(one.package)
+        ]
+        for place in places:
+            if isinstance(place, Found):
+                self._serving.files.read(place.path)
+                owners += [place.distribution] if place.distribution else []
+        self._report.packages = dict(sorted({each.name: each.version for each in owners}.items()))
+
+    def _verdict(self) -> Verdict:
+        retired = self._retired()
+        if not self._is_vouched():
+            return retired or self._outside_requires() or self._absent() or self._by_files()
+        outcome, detail = self._by_files()
+        if outcome is Outcome.PRESENT:
+            return outcome, detail
+        if retired:
+            return retired
+        if any(edit.outcome is Outcome.MISSING for edit in self._report.edits):
+            return Outcome.MISSING, f"{detail}, whatever the record says"
+        if failure := self._failed_assertion():
+            return Outcome.MISSING, failure
+        for edit in self._report.edits:
+            if not edit.outcome.ok:
+                edit.outcome, edit.message, edit.hint, edit.excerpts = Outcome.CLAIMED, "", "", []
+        return (
+            Outcome.CLAIMED,
+            "the files are as the record gives them, but cannot show this edit by themselves",
+        )
+
+    def _is_vouched(self) -> bool:
+        recipe, files = self._recipe, self._serving.files
+        for record in self._records:
+            entry = last_applied(record, recipe.hash)
+            if (
+                recipe.edits
+                and entry
+                and vouches(record, entry, recipe.edited_files, files, self._environment)
+            ):
+                self._report.diff = entry.diff
+                return True
+        return False
+
+    def _retired(self) -> Verdict | None:
+        conditions, environment = self._recipe.fixed_when, self._environment
+        unmet = (
+            is_unclear(c, environment) or why_not(c, self._serving.files, environment) for c in conditions
+        )
+        if not conditions or any(unmet):
+            return None
+        return Outcome.RETIRED, "fixed upstream: " + " and ".join(map(str, conditions))
+
+    def _outside_requires(self) -> Verdict | None:
+        environment = self._environment
+        for wanted in self._recipe.requires:
+            finding = why_not(wanted, self._serving.files, environment)
+            if finding and is_unclear(wanted, environment):
+                return Outcome.AMBIGUOUS, finding.message
+            # A checkout has no metadata. Its version is unknown, which excuses nothing.
+            is_known = environment.distributions(wanted.package)
+            if finding and (is_known or not _has_package(environment, wanted.package.replace("-", "_"))):
+                return Outcome.INAPPLICABLE, finding.message
+        return None
+
+    def _absent(self) -> Verdict | None:
+        """New files say nothing of whether the recipe applies, unless there is nowhere to put them."""
+        recipe, environment = self._recipe, self._environment
+        existing = [
+            file
+            for step in recipe.edits
+            for file in step.files
+            if not isinstance(step.edit, Write) or step.edit.overwrites
+        ]
+        if existing:
+            is_absent = not any(_has_owner(environment, file) for file in existing)
+        else:
+            places = {file: environment.locate(file) for file in recipe.edited_files}
+            is_absent = bool(places) and all(
+                isinstance(place, Missing) and not (place.new_path or _has_owner(environment, file))
+                for file, place in places.items()
+            )
+        names = ", ".join((existing or recipe.edited_files)[:3])
+        return (Outcome.INAPPLICABLE, f"nothing here provides {names}") if is_absent else None
+
+    def _by_files(self) -> Verdict:
+        recipe, report = self._recipe, self._report
+        runner = StepRunner(RecipeFiles(Workspace(self._serving.files, self._serving.launch), recipe.python))
+        steps = [step for step in recipe.edits if not isinstance(step.edit, Codemod)]
+        report.edits = [edit for step in steps for edit in runner.run(step)]
+        needed = [edit for edit in report.edits if edit.outcome is Outcome.APPLIED]
+        for edit in needed:
+            edit.outcome = Outcome.MISSING
+        if needed:
+            lines = f":{needed[0].lines[0]}" if needed[0].lines else ""
+            return Outcome.MISSING, f"{needed[0].file}{lines} still needs the edit"
+        if failed := next((edit for edit in report.edits if not edit.outcome.ok), None):
+            return failed.outcome, failed.message
+        if len(steps) < len(recipe.edits):
+            return (
+                Outcome.MISSING,
+                "an audit runs no codemod, and neither a record nor `fixed_when` shows this one",
+            )
+        failure = self._failed_assertion()
+        return (Outcome.MISSING, failure) if failure else (Outcome.PRESENT, "")
+
+    def _failed_assertion(self) -> str | None:
+        for assertion in self._recipe.asserts:
+            if finding := why_not(assertion, self._serving.files, self._environment):
+                return f"the assertion that {assertion} fails: {finding.message}"
+        return None
+
+
+def _has_owner(environment: Environment, file: str) -> bool:
+    """Whether the package or program that a file belongs to is in the tree, even with the file gone."""
+    if not isinstance(environment.locate(file), Missing):
+        return True
+    _, in_site, relative = file.rpartition("-packages/")
+    if in_site or not file.startswith("/"):
+        return _has_package(environment, relative.partition("/")[0].removesuffix(".py"))
+    folder, name = posixpath.split(file)
+    ending = f"/{posixpath.basename(folder)}/{name}"
+    # /opt or /usr/local alone belongs to nobody, but /app and /opt/app do.
+    homes = [each for each in parents(file) if each.count("/") > 1 or each == folder]
+    return any(is_folder(environment.files, home) for home in homes) or any(
+        path.endswith(ending) for path in find_named(environment.files, name)
+    )
+
+
+def _has_package(environment: Environment, name: str) -> bool:
+    """On the import path or off it: a copy that seems not to serve may be run by another Python."""
+    answers = [importer.find_file(f"{name}/__init__.py") for importer in environment.importers]
+    return bool(
+        any(answer.package or answer.instead for answer in answers)
+        or environment.distributions(name)
+        or other_copies(environment.files, f"{name}/__init__.py")
+        or other_copies(environment.files, f"{name}.py")
+    )

@@ -1,0 +1,223 @@
+"""Auditing many images: each distinct one is read once, and several at a time."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from imagepatch.audit.attested import NO_REGISTRY, Evidence, gather, unavailable
+from imagepatch.audit.examine import Examination, add_test_results
+from imagepatch.audit.rows import AuditReport, Row, fails
+from imagepatch.audit.scope import Scope
+from imagepatch.audit.serving import Serving
+from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
+from imagepatch.image.layer_index import is_indexed
+from imagepatch.image.location import InRegistry, parse_location
+from imagepatch.image.model import Image
+from imagepatch.image.reference import Reference
+from imagepatch.image.stores import Source, Stores
+from imagepatch.image.threads import in_parallel
+from imagepatch.image.view import ImageFiles
+from imagepatch.pyenv.launch import Launch
+from imagepatch.recipe.load import Recipe
+from imagepatch.report import ErrorReport, ImageReport, Result
+from imagepatch.targets import image_files, named_files, platform_label
+
+if TYPE_CHECKING:
+    from imagepatch.audit.containers import Container
+
+WORKERS = 4
+
+
+def audit(
+    stores: Stores, scope: Scope, required: Sequence[Recipe], platform: str, report: AuditReport
+) -> None:
+    """An image that cannot be read is one failed row, and the rest go on."""
+    report.required, report.skipped = [recipe.name for recipe in required], scope.skipped
+    auditor = _Auditor(stores, required, platform)
+    rows = _rows_of_images(scope)
+    named = [row for row in rows if not row.unreadable]
+    sources = in_parallel(lambda row, _: auditor.open(row), named, 2 * WORKERS)
+    distinct: dict[object, tuple[Row, Source]] = {}
+    jobs: list[Callable[[], list[Row]]] = []
+    for row, source in zip(named, sources, strict=True):
+        if source:
+            identity = (source.repository, source.digest, *(image.digest for image in source.images))
+            first, _ = distinct.setdefault(identity, (row, source))
+            _merge(first, row)
+    opened = {id(row): source for row, source in distinct.values()}
+    for row in rows:
+        if id(row) in opened:
+            jobs.append(partial(auditor.image_rows, row, opened[id(row)]))
+        elif row.unreadable:
+            jobs.append(partial(list, [row]))
+    for image_id in dict.fromkeys(container.image_id for container in scope.containers):
+        jobs.append(partial(auditor.container_rows, [c for c in scope.containers if c.image_id == image_id]))
+    report.images = [row for done in in_parallel(lambda job, _: job(), jobs, WORKERS) for row in done]
+    _conclude(report.images)
+
+
+def _rows_of_images(scope: Scope) -> list[Row]:
+    """One for each place, however it is spelled."""
+    rows: dict[object, Row] = {}
+    for image in scope.images:
+        row = Row(image=ImageReport([image]))
+        _merge(rows.setdefault(_place(image), row), row)
+    for service in scope.services:
+        row = Row(image=ImageReport([service.image] if service.image else []), services=[service.name])
+        key: object = service
+        if service.image is None:
+            hint = "Give it an `image`, audit it with --running, or leave it out with --skip."
+            _give_up(row, SurroundingsError(f"there is no image to read: {service.problem}", hint))
+        else:
+            with _guarded(row):
+                key = _place(service.image)
+        _merge(rows.setdefault(key, row), row)
+    return list(rows.values())
+
+
+def _place(location: str) -> object:
+    place = parse_location(location)
+    if isinstance(place, InRegistry):
+        return place.reference.full_name, place.reference.tag_or_digest
+    return str(place)
+
+
+def _merge(row: Row, other: Row) -> None:
+    assert row.image
+    assert other.image
+    row.services = list(dict.fromkeys([*row.services, *other.services]))
+    row.image.references = list(dict.fromkeys([*row.image.references, *other.image.references]))
+
+
+@contextmanager
+def _guarded(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except ImagepatchError as error:
+        _give_up(row, error)
+    except Exception as error:
+        # One strange image must not cost the report on all the others.
+        _give_up(row, SurroundingsError(f"the audit of this image broke off: {error!r}", "Please report it."))
+
+
+def _give_up(row: Row, error: ImagepatchError) -> None:
+    row.ok, row.unreadable, row.error = (
+        False,
+        not isinstance(error, CheckError),
+        ErrorReport(error.message, error.hint),
+    )
+
+
+def _judge(row: Row) -> None:
+    failed = [check for check in row.checks if check.result is Result.FAILED]
+    row.ok = not failed and not any(map(fails, row.recipes))
+    if not row.ok:
+        reasons = (": ".join(filter(None, (check.recipe, check.detail or check.name))) for check in failed)
+        hint = "Build the image again with its recipes, and deploy the digest that the build prints."
+        row.error = ErrorReport("\n".join(reasons), hint)
+
+
+def _conclude(rows: Sequence[Row]) -> None:
+    failed = [row for row in rows if not row.ok]
+    unreadable = [row for row in failed if row.unreadable]
+    if not rows:
+        raise UsageError("there is nothing to audit", "No service or running container is left to look at.")
+    if failed:
+        names = [name for row in failed for name in row.services or [row.reference]]
+        more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+        unread = f" ({len(unreadable)} could not be read)" if unreadable else ""
+        message = f"{len(failed)} of {len(rows)} failed the audit{unread}: {', '.join(names[:12])}{more}"
+        raise (SurroundingsError if unreadable else CheckError)(message, "The report says why for each.")
+
+
+class _Auditor:
+    def __init__(self, stores: Stores, required: Sequence[Recipe], platform: str) -> None:
+        self._stores = stores
+        self._required = required
+        self._platform = platform
+        self._layer_locks: dict[str, threading.Lock] = {}
+
+    def open(self, row: Row) -> Source | None:
+        with _guarded(row):
+            return self._stores.open(row.reference, self._platform)
+        return None
+
+    def image_rows(self, named: Row, source: Source) -> list[Row]:
+        """One, or one for each platform."""
+        assert named.image
+        rows = []
+        for image in source.images:
+            platform = platform_label(source, image)
+            digest = image.digest if platform else source.digest
+            pinned = [str(source.origin.pinned(digest))] if source.origin and digest else []
+            described = ImageReport(named.image.references, digest, image.config_digest, pinned)
+            row = Row(image=described, services=named.services, platform=platform)
+            rows.append(row)
+            with _guarded(row):
+                files = self._files(source, image)
+                serving = Serving(files, Launch.from_config(image.config), files)
+                Examination(self._stores, files, self._required).fill(row, serving)
+                if row.recipes:
+                    add_test_results(row, self._evidence(source, image))
+                _judge(row)
+        return rows
+
+    def container_rows(self, containers: Sequence["Container"]) -> list[Row]:
+        """Of one image. Each has a row of its own, because mounts and commands differ."""
+        from imagepatch.audit.containers import SearchableContainer, platform_and_origin
+
+        engine = self._stores.engine()
+
+        @cache
+        def examined(platform: str) -> tuple[ImageFiles, Examination]:
+            source = self._stores.open(f"docker-daemon:{containers[0].image_id}", platform)
+            files = self._files(source, source.images[0])
+            return files, Examination(self._stores, files, self._required)
+
+        evidence = cache(self._evidence_of_pulled)
+        rows = []
+        for container in containers:
+            image = ImageReport([container.image_name], id=container.image_id)
+            row = Row(image=image, services=container.services, container=container.id)
+            rows.append(row)
+            with _guarded(row):
+                platform, origin = platform_and_origin(engine, container)
+                image.digest = origin.digest if origin else None
+                files, examination = examined(platform)
+                examination.fill(
+                    row, Serving(SearchableContainer(engine, container, files), container.launch, files)
+                )
+                if row.recipes:
+                    add_test_results(row, evidence(origin, files))
+                _judge(row)
+        return rows
+
+    def _files(self, source: Source, image: Image) -> ImageFiles:
+        """A fleet shares its large layers. Whoever reads one holds its lock, and the rest find it cached."""
+        with ExitStack() as held:
+            for diff_id in sorted(set(image.diff_ids)):
+                lock = self._layer_locks.setdefault(diff_id, threading.Lock())
+                with ExitStack() as asking:
+                    asking.enter_context(lock)
+                    if not is_indexed(self._stores.cache, diff_id):
+                        held.enter_context(asking.pop_all())
+            return image_files(self._stores, source, image, named_files(self._required))
+
+    def _evidence(self, source: Source, image: Image) -> Evidence:
+        if source.origin is None or source.not_portable:
+            return NO_REGISTRY
+        return gather(self._stores.registries.repository(source.origin), image)
+
+    def _evidence_of_pulled(self, origin: Reference | None, files: ImageFiles) -> Evidence:
+        if origin is None:
+            return NO_REGISTRY
+        try:
+            source = self._stores.open(f"docker://{origin}", files.image.platform)
+        except SurroundingsError as error:
+            return unavailable(error)
+        image = source.images[0]
+        return (
+            self._evidence(source, image) if image.config_digest == files.image.config_digest else NO_REGISTRY
+        )

@@ -1,0 +1,74 @@
+"""An image's or a container's files, as its Python will find them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from imagepatch.audit.rows import not_run
+from imagepatch.files import Files, Kind
+from imagepatch.image.view import ImageFiles
+from imagepatch.pyenv.bytecode import bytecode_of, stale_bytecode
+from imagepatch.pyenv.environment import Environment, Found
+from imagepatch.pyenv.launch import Launch
+from imagepatch.report import Check
+
+
+@dataclass
+class Serving:
+    files: Files
+    launch: Launch
+    image_files: ImageFiles
+    """The same as `files`, except for a container."""
+    _environments: dict[str | None, Environment] = field(default_factory=dict)
+
+    def environment(self, python: str | None) -> Environment:
+        if python not in self._environments:
+            self._environments[python] = Environment(self.files, self.launch, python)
+        return self._environments[python]
+
+    def bypasses(self, names: Iterable[str], python: str | None) -> Iterator[str]:
+        """What Python would run in place of these files, whatever they hold."""
+        environment = self.environment(python)
+        for name, place in self._found(names, python):
+            if place.shadowed_by:
+                yield f"Python imports {place.shadowed_by} instead of {place.path}"
+            stale = stale_bytecode(environment, place.path, [name])
+            if self.files is not self.image_files and self._is_from_image(place.path):
+                # Only the image tells times and layers.
+                in_image = stale_bytecode(Environment(self.image_files, self.launch), place.path, [name])
+                stale += filter(self._is_from_image, in_image)
+            for compiled in stale:
+                yield f"Python would run the stale bytecode {compiled} instead of {place.path}"
+
+    def doubts(self, recipe: str, names: Iterable[str], python: str | None) -> Iterator[Check]:
+        """What the files cannot show about a fix that they hold."""
+        image = self.image_files
+        for name, place in self._found(names, python):
+            if not self._is_from_image(place.path):
+                reason = (
+                    "the file comes from a mount or was changed in the container, perhaps after its import"
+                )
+                yield not_run(f"the server loaded {place.path} as it is now", reason, recipe)
+                continue
+            for compiled in sorted(bytecode_of(self.environment(python), [place.path], [name])):
+                if image.stat(compiled) and image.layer_of(compiled) > image.layer_of(place.path):
+                    reason = (
+                        "a later layer added it, and an audit runs no Python of the image to compare them"
+                    )
+                    yield not_run(f"{compiled} was compiled from the fixed source", reason, recipe)
+
+    def _found(self, names: Iterable[str], python: str | None) -> Iterator[tuple[str, Found]]:
+        for name in names:
+            if isinstance(place := self.environment(python).locate(name), Found):
+                yield name, place
+
+    def _is_from_image(self, path: str) -> bool:
+        if self.files is self.image_files:
+            return True
+        here, there = self.files.stat(path), self.image_files.stat(path)
+        return bool(
+            here
+            and there
+            and here.kind is there.kind is Kind.FILE
+            and here.size == there.size
+            and self.files.read(path) == self.image_files.read(path)
+        )
