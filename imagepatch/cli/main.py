@@ -1,5 +1,6 @@
 """The entry point. Command modules import their work only when run, which keeps `--help` quick."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 from imagepatch import __version__
+from imagepatch.cli.deferring import defer_import
 
 COMMANDS = (
     "build",
@@ -65,11 +67,19 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        app.command(name)(import_module(f"imagepatch.cli.{name}").command)
+        command = import_module(f"imagepatch.cli.{name}").command
+        # Left to itself, the list of commands cuts each summary short at the terminal's width.
+        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 
 def main() -> None:
+    # A supervisor may start it with a stream closed, which must not turn finished work into a failure.
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
+    # docker imports it for ssh:// engines, which takes as long as all the rest of docker.
+    defer_import("paramiko")
     try:
         sys.exit(make_app()(prog_name="imagepatch", standalone_mode=False))
     except typer.TyperException as error:
