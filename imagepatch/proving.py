@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from msgspec import structs
 
 from imagepatch.errors import CheckError
-from imagepatch.files import sha256
+from imagepatch.files import real_path, sha256
 from imagepatch.image.stores import Stores
 from imagepatch.plan.result import Plan, PlannedRecipe
+from imagepatch.plan.workspace import PlannedFile
 from imagepatch.progress import Progress
 from imagepatch.proof.run import Level, PatchedFile, Subject, preflight, prove
+from imagepatch.pyenv.environment import Ambiguous, Found
+from imagepatch.pyenv.importer import module_name
 from imagepatch.recipe.load import Recipe
 from imagepatch.report import Check, Result
 from imagepatch.rewrite.results import Outcome
@@ -53,16 +57,39 @@ def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
     finished = plan.workspace.files
     return [
         PatchedFile(
-            file.path, file.module, sha256(finished.read(file.path)) if finished.stat(file.path) else None
+            file.path,
+            file.module or _hidden_module(plan, planned, file),
+            sha256(finished.read(file.path)) if finished.stat(file.path) else None,
         )
         for file in planned.files
     ]
+
+
+def _hidden_module(plan: Plan, planned: PlannedRecipe, file: PlannedFile) -> str | None:
+    """An absolute path must not escape the interpreter proof while an unpatched copy is sure to serve."""
+    environment = plan.workspace.environment(planned.recipe.python)
+    place = environment.locate(file.file)
+    if not (isinstance(place, Found) and place.shadowed_by and place.import_name):
+        return None
+    serving = real_path(plan.workspace.files, place.shadowed_by)
+    if any(each.path == serving for recipe in plan.recipes for each in recipe.files):
+        return None
+    return (
+        None
+        if isinstance(environment.locate(place.import_name), Ambiguous)
+        else module_name(place.import_name)
+    )
 
 
 def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
     recipe = planned.recipe
     environment = plan.workspace.environment(recipe.python)
     covered = {each.name for each in recipe.with_includes()}
+    # A skipped recipe starts no server, so the smoke run that it would have replaced is due after all.
+    if any(
+        each.name == recipe.smoke_replaced_by and each.outcome is Outcome.SKIPPED for each in plan.reports
+    ):
+        recipe = replace(recipe, smoke_replaced_by=None)
     return Subject(
         name=recipe.name,
         probes=recipe.probes,

@@ -176,3 +176,13 @@ def test_a_read_only_mount_is_explained_and_is_fine_once_patched(root, recipe, m
 )
 def test_a_wrong_call(recipe, tmp_path, arguments, message):
     assert message in report_of("apply", "-r", recipe, *arguments, exits=2, cwd=tmp_path)["error"]["message"]
+
+
+def test_an_absolute_path_to_a_copy_that_does_not_serve_fails(make_venv, tmp_path):
+    python, _ = make_venv("venv"), make_venv("unused")
+    six = next(tmp_path.glob("unused/lib/*/site-packages/six.py"))
+    before = six.read_bytes()
+    write_tree(tmp_path, {"absolute.yaml": SIX_RECIPE.replace("file: six.py", f"file: {six}")})
+    report = report_of("apply", "-r", tmp_path / "absolute.yaml", "--python", python, exits=1)
+    assert ("interpreter", "failed") in results(report)
+    assert six.read_bytes() == before

@@ -16,7 +16,7 @@ from imagepatch.recipe.catalogue import find_recipes
 from imagepatch.recipe.conditions import FileAssertion
 from imagepatch.recipe.load import Recipe, load_recipes
 from imagepatch.recipe.model import Example
-from imagepatch.recipe.steps import Patch, Step
+from imagepatch.recipe.steps import Patch, Step, Write
 from imagepatch.report import Check, Result
 from imagepatch.rewrite.diffs import unified_diff
 from imagepatch.rewrite.results import Outcome
@@ -64,11 +64,13 @@ def _problem(recipe: Recipe, example: Example) -> str | None:
     path = file if file.startswith("/") else f"{_SITE}/{file}"
     narrowed = _narrowed(recipe, file, optional=example.outcome == "skipped")
 
-    def plan_on(content: bytes) -> Plan:
-        return plan_recipes([narrowed], MemoryFiles({path: content}), Launch.from_config({}))
+    def plan_on(content: bytes | None) -> Plan:
+        # A neighbour keeps the folder of a file that is not there yet.
+        files = {f"{path}.neighbour": b""} if content is None else {path: content}
+        return plan_recipes([narrowed], MemoryFiles(files), Launch.from_config({}))
 
     before = example.before.encode()
-    plan = plan_on(before)
+    plan = plan_on(None if not before and _creates_file(narrowed.edits[0]) else before)
     outcome = plan.reports[0].outcome
     if outcome != example.outcome and (example.outcome or not outcome.ok):
         reason = "" if plan.ok else f"\n{plan.error().message}"
@@ -95,6 +97,12 @@ def _narrowed(recipe: Recipe, file: str, *, optional: bool) -> Recipe:
         requires=(),
         fixed_when=recipe.fixed_when if on_file else (),
     )
+
+
+def _creates_file(step: Step) -> bool:
+    if isinstance(step.edit, Patch):
+        return all(diff.old_path is None for diff in step.edit.diffs)
+    return isinstance(step.edit, Write) and step.edit.overwrites is None
 
 
 def _only(step: Step, file: str) -> Step:

@@ -1,18 +1,20 @@
 """Recipes and a file tree in, a plan out. `build`, `plan`, `apply`, `verify` and `audit` all use it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from imagepatch.files import Change, Files
+from imagepatch.files import Change, Files, sha256
 from imagepatch.plan.conditions import is_unclear, why_not
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.static import static_checks
 from imagepatch.plan.steps import StepRunner, edit_report
+from imagepatch.plan.undoing import would_redo
 from imagepatch.plan.vouching import last_applied, vouches
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
 from imagepatch.pyenv.bytecode import stale_bytecode
+from imagepatch.pyenv.environment import Found
 from imagepatch.pyenv.launch import Launch
 from imagepatch.recipe.load import Recipe
-from imagepatch.record import RECORD_PATH, Record, read_record
+from imagepatch.record import RECORD_PATH, Record, RecordedRecipe, read_record
 from imagepatch.report import EditReport, RecipeReport
 from imagepatch.rewrite.diffs import unified_diff
 from imagepatch.rewrite.results import Finding, Outcome
@@ -31,21 +33,23 @@ def plan_recipes(
     plan = Plan(Workspace(files, launch), record or read_record(files, record_path), record_path)
     for recipe in recipes:
         plan.recipes.append(_RecipeRun(plan, recipe).run())
-    if plan.ok:
-        _drop_stale_bytecode(plan)
     plan.checks = static_checks(plan, plan.workspace.files)
     if plan.ok:
-        plan.changes = plan.workspace.net_changes() | dict.fromkeys(plan.stale_bytecode, Change(None))
+        plan.changes = plan.workspace.net_changes()
+        plan.stale_bytecode = list(dict.fromkeys(_stale_bytecode(plan)))
+        plan.changes |= dict.fromkeys(plan.stale_bytecode, Change(None))
     return plan
 
 
-def _drop_stale_bytecode(plan: Plan) -> None:
+def _stale_bytecode(plan: Plan) -> Iterator[str]:
     """A fix made by other means may have left bytecode that Python runs without a look at the source."""
     for planned in plan.recipes:
         environment = plan.workspace.environment(planned.recipe.python)
-        for file in planned.files:
-            if file.after is not None and file.path not in plan.workspace.files.changes:
-                plan.stale_bytecode += stale_bytecode(environment, file.path, [file.file])
+        names = sorted(planned.recipe.named_files) if planned.in_force or planned.retired else []
+        for name in names:
+            place = environment.locate(name)
+            if isinstance(place, Found) and place.path not in plan.changes:
+                yield from stale_bytecode(environment, place.path, [name])
 
 
 class _RecipeRun:
@@ -93,6 +97,8 @@ class _RecipeRun:
             return False
         if not vouches(record, entry, self._recipe.edited_files, files, environment):
             return False
+        if self._is_partly_undone(entry):
+            return False
         recorded_paths = {file.file: file.path for file in entry.files}
         for step in self._recipe.edits:
             for name in step.files:
@@ -105,6 +111,16 @@ class _RecipeRun:
         self._report.detail = "the record vouches for it"
         return True
 
+    def _is_partly_undone(self, entry: RecordedRecipe) -> bool:
+        """Hashes show that a later recipe put a file back only where it changed nothing else."""
+        files = self._plan.workspace.files
+        contents = ((file, files.read(file.path)) for file in entry.files if files.stat(file.path))
+        return any(
+            sha256(content) != file.after
+            and would_redo(self._recipe, file.file, file.path, content, entry.diff)
+            for file, content in contents
+        )
+
     def _retired(self) -> bool:
         conditions, files = self._recipe.fixed_when, self._plan.workspace.files
         environment = self._files.environment
@@ -112,7 +128,7 @@ class _RecipeRun:
             is_unclear(each, environment) or why_not(each, files, environment) for each in conditions
         ):
             return False
-        self._report.outcome = Outcome.RETIRED
+        self._report.outcome, self._planned.retired = Outcome.RETIRED, True
         self._report.detail = "fixed upstream: " + " and ".join(map(str, conditions))
         return True
 
@@ -149,7 +165,7 @@ class _RecipeRun:
         }
         for path, edit in last_edits.items():
             file = self._files.by_path[path]
-            if file.after is None or not is_python(path, file.after):
+            if file.after is None or not (file.is_parsed or is_python(path, file.after)):
                 continue
             verdict = review(file.moved_from if file.before is None else file.before, file.after, path)
             self._planned.not_run += verdict.not_run
@@ -162,10 +178,11 @@ class _RecipeRun:
     def _stand_for_includes(self) -> None:
         """A recipe with no edits of its own has the outcome of those that it includes."""
         names = {recipe.name for recipe in self._recipe.includes}
-        outcomes = [each.report.outcome for each in self._plan.recipes if each.recipe.name in names]
+        included = [each.report for each in self._plan.recipes if each.recipe.name in names]
+        outcomes = [each.outcome for each in included]
         ranked = (Outcome.APPLIED, Outcome.PRESENT, Outcome.SKIPPED, Outcome.RETIRED)
         self._report.outcome = min(outcomes, key=lambda each: ranked.index(each) if each.ok else -1)
-        self._report.detail = "through " + ", ".join(recipe.name for recipe in self._recipe.includes)
+        self._report.detail = "through " + ", ".join(f"{each.name} ({each.outcome})" for each in included)
 
     def _packages(self) -> dict[str, str]:
         packages = {file.package: file.version or "" for file in self._files.by_path.values() if file.package}

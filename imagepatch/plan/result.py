@@ -16,7 +16,7 @@ from imagepatch.rewrite.results import Outcome
 MAX_FAILURES_SHOWN = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class PlannedRecipe:
     recipe: Recipe
     report: RecipeReport
@@ -24,6 +24,8 @@ class PlannedRecipe:
     """Empty unless the outcome is `applied` or `present`."""
     vouched: bool = False
     """`present` on the record's word alone."""
+    retired: bool = False
+    """By its own `fixed_when`, and not through those that it includes."""
     failures: list[EditReport] = field(default_factory=list)
     not_run: list[str] = field(default_factory=list)
 

@@ -6,7 +6,8 @@ from imagepatch.files import Changes, Files
 from imagepatch.plan.conditions import why_not
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.steps import edit_report, why_not_found
-from imagepatch.plan.workspace import PlannedFile
+from imagepatch.plan.undoing import is_undone, would_apply
+from imagepatch.plan.workspace import PlannedFile, Workspace
 from imagepatch.pyenv.environment import Environment, Found, Missing
 from imagepatch.report import Check, Result
 from imagepatch.rewrite.results import Finding, Outcome
@@ -23,7 +24,9 @@ def static_checks(plan: Plan, finished: Files) -> list[Check]:
         if planned.in_force:
             checks += _confirm_serving(planned, finished, environment)
             checks += _assertion_checks(planned, finished, environment)
+            checks += _confirm_kept(planned, plan, finished)
         else:
+            checks += _confirm_retired(planned, plan, finished, environment)
             reason = f"the recipe is {planned.report.outcome}"
             checks += [_check(planned, str(each), Result.NOT_RUN, reason) for each in planned.recipe.asserts]
     return checks
@@ -53,9 +56,9 @@ def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
         return
     if planned.vouched:
         yield _check(planned, "the files are as the record gives them", Result.PASSED)
-    elif report.outcome is Outcome.RETIRED:
-        yield _check(planned, "`fixed_when` holds", Result.PASSED, report.detail)
-    else:
+    elif report.outcome is Outcome.INAPPLICABLE:
+        yield _check(planned, "`requires` is met", Result.FAILED, report.detail)
+    elif report.outcome is not Outcome.RETIRED:
         result = Result.PASSED if planned.in_force else Result.NOT_RUN if report.outcome.ok else Result.FAILED
         yield _check(planned, "each edit is confirmed", result, report.detail)
     for reason in dict.fromkeys(planned.not_run):
@@ -77,6 +80,34 @@ def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Envir
                 )
         elif not isinstance(place, Missing) or finished.stat(file.path):
             _reject(planned, file, why_not_found(file.file, place))
+
+
+def _confirm_kept(planned: PlannedRecipe, plan: Plan, finished: Files) -> Iterator[Check]:
+    for file in planned.files if planned.in_force else ():
+        if is_undone(planned.recipe, file, finished.read(file.path) if finished.stat(file.path) else None):
+            later = plan.recipes[plan.recipes.index(planned) + 1 :]
+            names = [each.recipe.name for each in later if any(one.path == file.path for one in each.files)]
+            finding = Finding(
+                f"a later recipe ({', '.join(names)}) puts the old code back", "Leave one of them out."
+            )
+            yield _check(planned, "the fix outlasts the later recipes", Result.FAILED, finding.message)
+            _reject(planned, file, finding)
+
+
+def _confirm_retired(
+    planned: PlannedRecipe, plan: Plan, finished: Files, environment: Environment
+) -> Iterator[Check]:
+    """A later recipe may have removed the upstream fix."""
+    if not planned.retired:
+        return
+    for condition in planned.recipe.fixed_when:
+        broken = why_not(condition, finished, environment)
+        if broken and would_apply(planned.recipe, Workspace(finished, plan.workspace.launch)):
+            message = f"once all recipes are applied, it no longer holds that {condition}"
+            hint = "A later recipe removes the upstream fix. Leave one of them out."
+            _reject(planned, "", Finding(message, hint, broken.excerpts), condition.source)
+    result = Result.FAILED if planned.failures else Result.PASSED
+    yield _check(planned, "`fixed_when` holds", result, planned.report.detail)
 
 
 def _assertion_checks(planned: PlannedRecipe, finished: Files, environment: Environment) -> Iterator[Check]:
@@ -101,5 +132,5 @@ def _reject(planned: PlannedRecipe, file: PlannedFile | str, finding: Finding, s
     planned.failures.append(failure)
     if edits and edits[-1].outcome.ok:
         edits[-1].outcome, edits[-1].message, edits[-1].hint = Outcome.REJECTED, finding.message, finding.hint
-    if planned.in_force:
+    if report.outcome.ok:
         report.outcome, report.detail = Outcome.REJECTED, finding.message

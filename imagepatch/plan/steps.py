@@ -1,5 +1,6 @@
 """One edit of a recipe, carried out on the workspace."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from imagepatch.recipe.steps import Patch, Step, Write
 from imagepatch.report import EditReport
 from imagepatch.rewrite.apply import apply_edit
 from imagepatch.rewrite.diffs import FileDiff
+from imagepatch.rewrite.edits import ReplaceText
 from imagepatch.rewrite.hunks import apply_hunks
 from imagepatch.rewrite.results import EditResult, Finding, Outcome
 
@@ -22,16 +24,32 @@ class StepRunner:
     def run(self, step: Step) -> list[EditReport]:
         """One report, or for a patch one for each file."""
         if isinstance(step.edit, Patch):
-            reports = [self._diff(diff) for diff in _sources_first(step.edit.diffs)]
+            reports = self._misplaced(step) or [self._diff(diff) for diff in _sources_first(step.edit.diffs)]
         elif isinstance(step.edit, Write):
             reports = [self._write(step.files[0], step.edit.content, step.edit.overwrites)]
         elif isinstance(file := self._files.open(step.files[0]), PlannedFile):
+            file.is_parsed |= not isinstance(step.edit, ReplaceText)
             reports = [self._keep(file, apply_edit(step.edit, file.after or b"", file.path))]
         else:
             reports = [_not_found(step.files[0], file)]
         for report in reports:
             report.source = step.source
         return reports
+
+    def _misplaced(self, step: Step) -> list[EditReport]:
+        """A diff that only adds or deletes files would hold anywhere: with a wrong `strip`, too."""
+        assert isinstance(step.edit, Patch)
+        diffs, environment = step.edit.diffs, self._files.environment
+        if any(diff.old_path and diff.new_path for diff in diffs):
+            return []
+        added = {diff.new_path for diff in diffs}
+        for name in step.files:
+            top, _, rest = name.partition("/")
+            if not top or not rest or f"{top}/__init__.py" in added or environment.has_package(top):
+                return []
+        hint = "Check `strip`: what remains of each path must be as `import` sees it."
+        finding = Finding(f"no file of the diff is in an installed package: {step.files[0]}", hint)
+        return [edit_report(step.files[0], Outcome.DRIFTED, finding)]
 
     def _keep(self, file: PlannedFile, result: EditResult, mode: int | None = None) -> EditReport:
         if result.outcome is Outcome.APPLIED:
@@ -157,6 +175,8 @@ def why_not_found(name: str, place: Missing | Ambiguous) -> Finding:
         return Finding(f"it is unclear which {name} serves: {place.reason}{copies}", hint)
     moved = "".join(f"\n  moved to? {path}" for path in place.candidates)
     hint = "Update `file` to where it went." if moved else "Check `file`, and that this is the right image."
+    if re.fullmatch(r"\w+(\.\w+){2,}|\w+(/\w+)+", name) and not moved:
+        hint = f"If that is a module, give its path: {name.removesuffix('.py').replace('.', '/')}.py."
     return Finding(f"no {name}: {place.reason}{moved}", hint)
 
 

@@ -28,6 +28,8 @@ class PlannedFile:
     version: str | None = None
     moved_from: bytes | None = None
     """For a file that a diff renames or copies, the content that it came from."""
+    is_parsed: bool = False
+    """An edit has read it as Python, whatever its name."""
 
 
 class Workspace:

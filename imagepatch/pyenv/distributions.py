@@ -12,6 +12,9 @@ METADATA_NAME = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.*)?)?\.(?:dist-info|egg-info
 # Old installers wrote `_` for `+` and `!`, so any other version is read from the metadata.
 NORMAL_VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[a-z0-9.]+)?")
 
+# Careless wheels install these common names, and any application may have its own.
+TOP_MODULE = re.compile(r"(?!(tests?|docs?|examples?|benchmarks?|scripts|tools|utils)\b)\w+(/__init__)?\.py")
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -45,6 +48,17 @@ def installed(files: Files, paths: list[str]) -> list[Distribution]:
         paths = _best_fitting(files, paths)
     described = (_describe(files, path) for path in paths)
     return list({found.version: found for found in described if found}.values())
+
+
+def top_modules(files: Files, distribution: Distribution) -> list[str]:
+    """The files beside its metadata that importing it starts with, as `yaml/__init__.py` is for PyYAML."""
+    folder, stem = posixpath.dirname(distribution.path), distribution.name.replace("-", "_")
+    if named := [
+        file for file in (f"{stem}/__init__.py", f"{stem}.py") if is_file(files, f"{folder}/{file}")
+    ]:
+        return named[:1]
+    listed = (row.path for row in RecordFile(files, distribution.path).rows())
+    return [file for file in listed if TOP_MODULE.fullmatch(file) and is_file(files, f"{folder}/{file}")]
 
 
 def _metadata_file(files: Files, path: str) -> str | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from imagepatch.errors import CheckError
 from imagepatch.files import Files, parents, real_path
 from imagepatch.pyenv.accounts import Account, account_of
-from imagepatch.pyenv.distributions import Distribution, installed, metadata_in, normal_name
+from imagepatch.pyenv.distributions import Distribution, installed, metadata_in, normal_name, top_modules
 from imagepatch.pyenv.elsewhere import moved_to, other_copies
 from imagepatch.pyenv.import_path import import_path_of
 from imagepatch.pyenv.importer import Answer, Importer, module_name
@@ -30,6 +30,8 @@ class Found:
     """The path as the interpreter spells it, where links make that differ. Its bytecode lies there."""
     shadowed_by: str | None = None
     """For an absolute path: what the interpreter imports in its place."""
+    import_name: str | None = None
+    """With `shadowed_by`: the path as `import` sees it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Environment:
     def __init__(self, files: Files, launch: Launch, python: str | None = None) -> None:
         self.files = files
         self._launch = launch
-        self._python = python
+        self._python = python if launch.has_programs else None
         self._doubts = Doubts()
         self._metadata_by_folder: dict[str, dict[str, list[str]]] = {}
 
@@ -121,6 +123,9 @@ class Environment:
         return Found(
             path, module_name(file), self._owner(file, spelling), spelling if spelling != path else None
         )
+
+    def has_package(self, name: str) -> bool:
+        return any(importer.find_file(f"{name}/__init__.py").package for importer in self.importers)
 
     def _answers(self, file: str) -> list[Answer]:
         answers = [importer.find_file(file) for importer in self.importers]
@@ -198,7 +203,9 @@ class Environment:
                 )
             serving = answer.instead or next(iter(answer.paths), None)
             if serving and (answer.package or posixpath.dirname(path).endswith(SITE_FOLDER_NAMES)):
-                return Found(path, None, self._owner(name, path, beside_only=True), imported_as, serving)
+                return Found(
+                    path, None, self._owner(name, path, beside_only=True), imported_as, serving, name
+                )
         return Found(path, imported_as=imported_as)
 
     def _import_names(self, path: str) -> Iterator[str]:
@@ -237,11 +244,12 @@ class Environment:
         return max(found, key=lambda distribution: bool(distribution.shadowed_by), default=None)
 
     def _shadow(self, importer: Importer, distribution: Distribution) -> str | None:
-        file = f"{distribution.name.replace('-', '_')}/__init__.py"
-        own = f"{posixpath.dirname(distribution.path)}/{file}"
-        package = importer.find_file(file).package if is_file(self.files, own) else None
-        if package and package.origin and resolved(self.files, package.origin) != resolved(self.files, own):
-            return package.folders[0] if package.origin.endswith(".py") else None
+        for file in top_modules(self.files, distribution):
+            own = resolved(self.files, f"{posixpath.dirname(distribution.path)}/{file}")
+            answer = importer.find_file(file)
+            origin = answer.instead or next(iter(answer.paths), "")
+            if origin.endswith(".py") and resolved(self.files, origin) != own:
+                return origin.removesuffix("/__init__.py")
         return None
 
     def _metadata(self, folder: str) -> dict[str, list[str]]:

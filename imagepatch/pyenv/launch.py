@@ -17,6 +17,8 @@ class Launch:
     user: str = ""
     is_known: bool = True
     """False for a tree that came without its config: any environment in it may be the one on PATH."""
+    has_programs: bool = True
+    """False for bare wheels, where a recipe's `python` has no interpreter to choose."""
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Launch":

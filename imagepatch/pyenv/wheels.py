@@ -37,7 +37,7 @@ def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tupl
         pinned = PINNED.fullmatch(requirement.strip())
         if not pinned:
             raise UsageError(
-                f"`{requirement}` in `{requirements}` is not NAME==VERSION",
+                f"`pypi:` takes NAME==VERSION, not `{requirement}`",
                 "Give exact versions, as in pypi:vllm==0.7.3,transformers==4.49.0.",
             )
         if pins.setdefault(normal_name(pinned[1]), pinned[2]) != pinned[2]:
@@ -46,7 +46,7 @@ def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tupl
                 "To compare versions, give each its own --image.",
             )
     wheels = [_wheel(f"{name}=={version}", cache_dir, progress) for name, version in pins.items()]
-    return WheelFiles(wheels), Launch()
+    return WheelFiles(wheels), Launch(has_programs=False)
 
 
 def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:

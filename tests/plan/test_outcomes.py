@@ -138,3 +138,8 @@ def test_a_recipe_of_includes_has_their_outcome(tmp_path, files, outcome):
     )
     (tmp_path / "whole.yaml").write_text("name: whole\ninclude: [half.yaml]")
     assert outcomes(files, *load_recipes([str(tmp_path / "whole.yaml")])) == [outcome, outcome]
+
+
+@pytest.mark.parametrize("name", ["lib.sub.mod", "lib.sub.mod.py"])
+def test_a_module_name_is_answered_with_its_path(name):
+    assert "lib/sub/mod.py" in plan(tree(), recipe({**EDIT, "file": name})).error().hint

@@ -146,7 +146,9 @@ class TestOtherFiles:
         )
         found = image.locate(f"/opt/venv/lib64/python3.12/site-packages/{FILE}")
         assert (found.path, found.module) == (f"{VENV_SITE}/{FILE}", "demo.core")
-        assert image.locate(f"{SITE}/{FILE}") == Found(f"{SITE}/{FILE}", shadowed_by=f"{VENV_SITE}/{FILE}")
+        assert image.locate(f"{SITE}/{FILE}") == Found(
+            f"{SITE}/{FILE}", shadowed_by=f"{VENV_SITE}/{FILE}", import_name=FILE
+        )
         assert image.locate("/app/new.txt").new_path == "/app/new.txt"
         assert image.locate("/app") == Missing("/app is not a regular file")
 

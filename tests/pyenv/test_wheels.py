@@ -72,3 +72,9 @@ def test_cat_prints_a_file_of_a_real_wheel():
         imagepatch("cat", "--image", f"pypi:{release}", file, env=env).stdout
         == wheel_file(release, file).decode()
     )
+
+
+def test_a_recipe_for_one_interpreter_can_be_planned_on_wheels(index, tmp_path):
+    publish(index, "a", "py3-none-any", {"a/x.py": ""})
+    environment = Environment(*fetch_wheels("a==1.0", tmp_path / "cache", SILENT), "/opt/venv/bin/python")
+    assert environment.locate("a/x.py").path == "/site-packages/a/x.py"
