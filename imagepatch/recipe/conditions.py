@@ -66,7 +66,7 @@ Condition = FileAssertion | PackageRange
 
 
 def make_range(origin: Origin, key: str, package: str, specifier: str) -> PackageRange:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+    from packaging.specifiers import SpecifierSet
 
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", package):
         raise origin.error(
@@ -76,10 +76,11 @@ def make_range(origin: Origin, key: str, package: str, specifier: str) -> Packag
     if text[:1].isdigit():
         text = f"=={text}"
     try:
-        SpecifierSet(text)
-    except InvalidSpecifier:
+        # A specifier's numbers are read only once it is used.
+        SpecifierSet(text).contains("0")
+    except ValueError:
         raise origin.error(
-            key, f"`{specifier}` is no version specifier", "Write it as pip does, in quotes: '>=5.4,<6'."
+            key, f"`{specifier[:80]}` is no version specifier", "Write it as pip does, in quotes: '>=5.4,<6'."
         ) from None
     return PackageRange(package, text, origin.at(key))
 

@@ -108,6 +108,12 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
             return UsageError(f"{place}: a tab indents this line", "YAML is indented with spaces only.")
         if "\xa0" in indent:
             return UsageError(f"{place}: a non-breaking space indents this line", "Use ordinary spaces.")
+        if re.match(r"\s*(- +)?[\w-]+:\xa0|\s*-\xa0", line):
+            return UsageError(f"{place}: this line has a non-breaking space", "Use ordinary spaces.")
+        if line.startswith("```"):
+            return UsageError(
+                f"{place}: this is a Markdown code fence", "Remove the lines that start with ```."
+            )
         entry = _KEY_AND_VALUE.fullmatch(line)
         value = entry["value"].rstrip() if entry else ""
         if value.startswith(tuple("\u201c\u201d\u2018\u2019")):

@@ -81,7 +81,7 @@ def checked_file(origin: Origin, file: str, key: str = "file") -> str:
             "Give it as `import` sees it, like vllm/inputs/registry.py, or as an absolute path without `..`.",
         )
     file = posixpath.normpath(file).replace("//", "/")
-    if file.startswith("/.imagepatch/") or any(part.startswith(".wh.") for part in parts):
+    if f"{file}/".startswith("/.imagepatch/") or any(part.startswith(".wh.") for part in parts):
         raise origin.error(
             key, f"`{file}` is a reserved name", "/.imagepatch holds the record, and `.wh.` marks a deletion."
         )
