@@ -33,10 +33,11 @@ def preview(
     if errors and len(locations) == 1:
         raise errors[0]
     if errors:
-        worst = max(errors, key=lambda error: error.exit_code)
-        raise type(worst)(
-            f"{len(errors)} of {len(locations)} images failed", "Each is explained above the table."
+        overall = ImagepatchError(
+            f"{len(errors)} of {len(locations)} images failed", "Each is explained above."
         )
+        overall.exit_code = max(error.exit_code for error in errors)
+        raise overall
 
 
 def _preview_one(

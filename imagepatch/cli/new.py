@@ -60,7 +60,7 @@ def command(
         from imagepatch.author.request import Request
         from imagepatch.image.stores import Stores
         from imagepatch.staging import write_file
-        from imagepatch.targets import open_target
+        from imagepatch.targets import WHEELS_PREFIX, open_target
 
         request = Request(file, edited, diff, traceback, only or (), strip, name)
         with Stores(progress, insecure_registry or ()) as stores:
@@ -75,6 +75,10 @@ def command(
         if not traceback:
             progress.note(
                 f"Confirmed: the recipe's {len(draft.edits)} edit(s) reproduce the change on this image."
+            )
+        if image.startswith(WHEELS_PREFIX):
+            progress.note(
+                "It names wheels as its `image`. To build, put a pinned image there or pass --image."
             )
         sys.stdout.buffer.write(draft.text().encode())
         sys.stdout.buffer.flush()

@@ -137,6 +137,6 @@ def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoRetu
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'imagepatch'} --help`."
         report = ImagesReport() if arguments[0] in ("plan", "audit") else Report()
-        report.error = ErrorReport(error.format_message(), hint)
+        report.error = ErrorReport(error.format_message().replace(": Value error, ", ": "), hint)
         _finish(report, "--json" in arguments, (), UsageError.exit_code)
     sys.exit(UsageError.exit_code)

@@ -161,3 +161,11 @@ def test_recipes_and_schema():
     assert "Move CUDA tensors" in imagepatch("recipes").stdout
     assert "gemma4" in [recipe["name"] for recipe in report_of("recipes")["recipes"]]
     assert "edits" in json.loads(run(sys.executable, "-m", "imagepatch", "schema"))["properties"]
+
+
+def test_closed_output_streams_fail_nothing():
+    run("sh", "-c", '"$@" >&- 2>&-', "sh", *IMAGEPATCH, "test", "gemma4")
+
+
+def test_help_cuts_no_summary_short():
+    assert "..." not in imagepatch("--help").stdout.partition("Commands:")[2]
