@@ -1,5 +1,6 @@
 """Auditing many images: each distinct one is read once, and several at a time."""
 
+import posixpath
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +13,6 @@ from imagepatch.audit.rows import AuditReport, Row, fails
 from imagepatch.audit.scope import Scope
 from imagepatch.audit.serving import Serving
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
-from imagepatch.image.layer_index import is_indexed
 from imagepatch.image.location import InRegistry, parse_location
 from imagepatch.image.model import Image
 from imagepatch.image.reference import Reference
@@ -132,12 +132,24 @@ def _conclude(rows: Sequence[Row]) -> None:
         raise (SurroundingsError if unreadable else CheckError)(message, "The report says why for each.")
 
 
+def _with_bytecode(files: set[str]) -> set[str]:
+    """Stale bytecode shows in its header, and a file that the first pass did not keep costs a second."""
+    sources = (posixpath.split(file.removesuffix(".py")) for file in files if file.endswith(".py"))
+    return files | {
+        posixpath.join(folder, "__pycache__", f"{stem}.cpython-3{minor}.pyc")
+        for folder, stem in sources
+        for minor in range(8, 16)
+    }
+
+
 class _Auditor:
     def __init__(self, stores: Stores, required: Sequence[Recipe], platform: str) -> None:
         self._stores = stores
         self._required = required
         self._platform = platform
+        self._wanted = _with_bytecode(named_files(required))
         self._layer_locks: dict[str, threading.Lock] = {}
+        self._layers_read: set[str] = set()
 
     def open(self, row: Row) -> Source | None:
         with _guarded(row):
@@ -196,14 +208,16 @@ class _Auditor:
 
     def _files(self, source: Source, image: Image) -> ImageFiles:
         """A fleet shares its large layers. Whoever reads one holds its lock, and the rest find it cached."""
+        layers = sorted({layer.digest for layer in image.layers})
         with ExitStack() as held:
-            for diff_id in sorted(set(image.diff_ids)):
-                lock = self._layer_locks.setdefault(diff_id, threading.Lock())
+            for digest in layers:
                 with ExitStack() as asking:
-                    asking.enter_context(lock)
-                    if not is_indexed(self._stores.cache, diff_id):
+                    asking.enter_context(self._layer_locks.setdefault(digest, threading.Lock()))
+                    if digest not in self._layers_read:
                         held.enter_context(asking.pop_all())
-            return image_files(self._stores, source, image, named_files(self._required))
+            files = image_files(self._stores, source, image, self._wanted)
+            self._layers_read.update(layers)
+        return files
 
     def _evidence(self, source: Source, image: Image) -> Evidence:
         if source.origin is None or source.not_portable:
