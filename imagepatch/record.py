@@ -73,7 +73,7 @@ class Record(Struct, kw_only=True):
             yield from build.recipes
 
     def latest(self, recipe: RecordedRecipe, file: RecordedFile) -> tuple[str | None, Lineage]:
-        """The latest recorded content of one of a recipe's files, and whether it descends from that recipe's."""
+        """The latest recorded content of a recipe's file, and whether it descends from that recipe's."""
         content, lineage = file.after, Lineage.KEPT
         entries = self.recipes()
         next(entry for entry in entries if entry is recipe)
