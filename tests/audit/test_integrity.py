@@ -1,6 +1,5 @@
 """An image's record, held against its files, layers and labels."""
 
-import struct
 from dataclasses import replace
 
 import pytest
@@ -14,6 +13,7 @@ from tests.audit.variants import (
     QUIET,
     RECORD,
     ROWS,
+    UNCHECKED,
     Variant,
     audit_all,
     details,
@@ -25,7 +25,6 @@ from tests.audit.variants import (
 from tests.support.images import SITE, Member, digest_of, folder, layer, symlink
 from tests.support.programs import imagepatch, report_of
 
-UNCHECKED = struct.pack("<II", 3531 | 0x0A0D << 16, 1) + bytes(24)
 SHADOW = {"opt/over/shop/__init__.py": "", "opt/over/shop/prices.py": BUGGY}
 EVIL = FIXED + "import evil\n"
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from tests.audit.test_integrity import UNCHECKED
 from tests.audit.variants import (
     BUGGY,
     BYTECODE,
@@ -13,6 +12,7 @@ from tests.audit.variants import (
     PRICES,
     PYTHON,
     QUIET,
+    UNCHECKED,
     Variant,
     audit_all,
     details,

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import struct
 import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,8 @@ ROWS = f"{SITE}/shop-1.0.dist-info/RECORD"
 RECORD = ".imagepatch/record.json"
 FIX = {"file": "shop/prices.py", "replace": "sum(items)", "with": "sum(map(int, items))"}
 QUIET = {"file": "shop/prices.py", "delete": "print(items)"}
+# The header of Python 3.12's bytecode that is used without a look at its source.
+UNCHECKED = struct.pack("<II", 3531 | 0x0A0D << 16, 1) + bytes(24)
 PYTHON = {"usr/local/bin/python3": Member(b"\x7fELF", mode=0o755), "usr/local/lib/python3.12/os.py": ""}
 
 
