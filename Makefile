@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-all catalogue lint bench pages constraints
+.PHONY: demo test test-heavy catalogue lint bench pages constraints
 
 demo: $(VENV)/.installed
 	@$(BIN)/python examples/demo/make_base.py build/demo/base
@@ -13,9 +13,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.dev-installed
 	$(BIN)/python -m pytest -n 2 -m "not heavy" $(ARGS)
 
-# Adds the tests that download PyTorch, a model and vLLM's wheels.
-test-all: $(VENV)/.dev-installed
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+# The tests that download PyTorch, a model and vLLM's wheels.
+test-heavy: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -n 2 -m heavy $(ARGS)
 
 catalogue: $(VENV)/.dev-installed
 	$(BIN)/python -m pytest -n 2 tests/catalogue $(ARGS)

@@ -25,7 +25,7 @@ def main() -> None:
     ).stdout
     console = Console(record=True, width=112, file=io.StringIO())
     console.print(Text(f"$ imagepatch {ARGUMENTS}", "bold"), Text.from_ansi(output.rstrip()), sep="\n")
-    picture = console.export_svg(title="", unique_id="demo")
+    picture = console.export_svg(title="", unique_id="demo").replace("<text ", '<text xml:space="preserve" ')
     # A README's pictures cannot load fonts from elsewhere.
     (ROOT / "docs/demo.svg").write_text(re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL))
 

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.15"]
     # The tests use Debian's packages, and start engines of their own.
     container:
       image: python:${{ matrix.python }}-bookworm
