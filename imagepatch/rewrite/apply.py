@@ -1,5 +1,6 @@
 """Applies one edit to one file, and trusts the result only after checking it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from imagepatch.rewrite.assertions import validate_assertion
@@ -21,6 +22,7 @@ from imagepatch.rewrite.nodes import Node, same
 from imagepatch.rewrite.printer import Printer
 from imagepatch.rewrite.rebuild import Rebuilder, Work
 from imagepatch.rewrite.results import EditResult, Finding, Outcome, RefusalError
+from imagepatch.rewrite.source import Source
 from imagepatch.rewrite.structural import check_edit, find_work, sought
 
 _CHECK_THE_CODE = "Check that the new code can stand in that place, or take in more of the code around it."
@@ -74,8 +76,11 @@ def _apply(edit: StructuralEdit, document: Document, path: str) -> EditResult:
             if edit.count not in ("all", len(todo)):
                 return result(Outcome.MISMATCH, todo, _mismatch(edit, document, path, work))
         intended = _intended(document, work)
-        text = Printer(intended, document.indent_unit, isinstance(edit, Delete)).print()
+        deleted = [node for _, splice in work.todo for node in splice.match.nodes if isinstance(edit, Delete)]
+        text = Printer(intended, document.indent_unit, tuple(deleted)).print()
     output = _confirmed(document.encode(text), intended, document, todo)
+    if not deleted:
+        _check_comments(document.source, output.source)
     _check_second_pass(edit, output)
     if output.content == document.content:
         return result(Outcome.PRESENT, todo)
@@ -105,6 +110,21 @@ def _confirmed(content: bytes, intended: Node, document: Document, todo: Sequenc
                 "Python would read the result as other code than was asked for", _CHECK_THE_CODE, shown
             )
     return output
+
+
+def _check_comments(before: Source, after: Source) -> None:
+    """The tree has no comments, so it cannot vouch for them. Two may come to share a line."""
+    written = Counter(after.text[start:end].rstrip() for start, end in after.lexed.comments)
+    for start, end in before.lexed.comments:
+        comment = before.text[start:end].rstrip()
+        if written[comment]:
+            written[comment] -= 1
+        elif not any(comment in other and comment != other for other in written):
+            raise RefusalError(
+                "the edit would lose a comment",
+                "Take in less of the code around the change, or use a `patch` edit.",
+                excerpts(before, "at", [(start, end)]),
+            )
 
 
 def _check_second_pass(edit: StructuralEdit, output: Document) -> None:

@@ -16,10 +16,10 @@ def follows(previous: Node, node: Node) -> bool:
     return one.source is other.source and one.source.next_token(one.source.past(one.end, ";")) == other.start
 
 
-def _above(node: Node) -> list[str]:
-    """The comment lines and blank lines between a statement and the code before it."""
+def _above(node: Node, previous: Node | None) -> list[str]:
+    """The comment lines and blank lines above a statement, but for those that end the block before it."""
     source = node.source
-    before = source.previous_end(node.start)
+    before = previous.end if previous else source.previous_end(node.start)
     lines = LINE_BREAK.split(source.text[before : node.start])
     return [line.strip() for line in lines[bool(before) : -1]]
 
@@ -101,8 +101,9 @@ class Block:
         lines: list[str] = []
         for previous, node in zip((None, *nodes), nodes, strict=False):
             old, mark = node.origin, len(self.writer.strays)
-            if old.source.is_recipe or (previous and follows(previous, node)):
-                lines += _above(old)
+            neighbour = previous.origin if previous and follows(previous, node) else None
+            if old.source.is_recipe or neighbour:
+                lines += _above(old, neighbour)
             text = self.writer.text(node, self.indent) + _trailing_comment(old)
             lines += [*self._strays(mark), text]
             if old.source.is_recipe and old.source.next_token(old.end) == len(old.source.text):
@@ -119,6 +120,15 @@ class Block:
         lines = self._lines(added)
         while not lines[0]:
             del lines[0]
+        last, holder = added[-1].origin, removed[-1]
+        if (
+            last.source is self.source
+            and holder.kind == "Compound"
+            and holder.start < last.start < holder.end
+        ):
+            cut = self.source.statement_end(last.end)  # the comments below a body that moves up stay below
+            lines += self.writer.lost_comments(self.frame, (cut, end), removed)
+            end = cut
         lost = self.writer.lost_comments(self.frame, (start, end), removed)
         trailing = _trailing_comment(removed[-1])
         if lost and trailing.strip() == lost[-1].strip():
@@ -131,6 +141,7 @@ class Block:
             self.writer.strays += self.writer.lost_comments(
                 self.frame, (start, gap.removed[-1].end), gap.removed
             )
+            self.writer.strays += filter(None, [_trailing_comment(gap.added[0].origin).strip()])
             self.frame.put(
                 start, gap.removed[-1].end, self.writer.text(gap.added[0], self.frame.indent_at(start))
             )
@@ -159,11 +170,14 @@ class Block:
             self.frame.put(start, end, self._joined(lost))
         elif self.frame.old.kind == "Compound" and not gap.left:
             self.frame.put(start, len(source.text) - len(source.text[end:].lstrip()), "")
-        elif source.line_start(start):
+        elif source.line_start(start) and not (gap.right and self._ends_unlike_line_before(start, end)):
             self.frame.put(source.break_before(start), end, "")
         else:
             line_break = LINE_BREAK.match(source.text, end)
-            self.frame.put(start, line_break.end() if line_break else end, "")
+            self.frame.put(source.line_start(start), line_break.end() if line_break else end, "")
+
+    def _ends_unlike_line_before(self, start: int, end: int) -> bool:
+        return self.source.newline_at(self.source.break_before(start)) != self.source.newline_at(end)
 
     def _insert(self, gap: Gap) -> None:
         source, lines = self.source, self._lines(gap.added)
@@ -194,7 +208,7 @@ class Block:
             return ""
         for one, other in pairwise(self.olds):
             if one.defines or other.defines:
-                return self.writer.newline * min(_above(other).count(""), 2)
+                return self.writer.newline * min(_above(other, one).count(""), 2)
         return self.writer.newline * (2 if self.frame.old.kind == "Module" else 1)
 
 

@@ -58,17 +58,21 @@ class Converter(ExpressionConverter):
         return self._make("Alias", span, name=(name,), rename=(rename,))
 
     def _on_import(self, tree: ast.Import) -> Node:
-        return self._make("Import", self._span(tree), names=self.nodes(tree.names))
+        span = self._span(tree)
+        is_lazy = self.source.skeleton.startswith("lazy", span[0])
+        return self._make("Import", span, is_lazy, names=self.nodes(tree.names))
 
     def _on_importfrom(self, tree: ast.ImportFrom) -> Node:
         span = self._span(tree)
+        keyword = self.source.skeleton.index("from", span[0])
+        label = (tree.level, keyword != span[0])  # only `lazy` can come first
 
         def slots() -> Slots:
-            module = (self._dotted(tree.module, span[0] + len("from")),) if tree.module else ()
+            module = (self._dotted(tree.module, keyword + len("from")),) if tree.module else ()
             return {"name": module, "names": self.nodes(tree.names)}
 
         first = self.source.previous_end(self._span(tree.names[0])[0])
-        return self._listing(Node("ImportFrom", tree.level, self.source, span, slots), first, span[1])
+        return self._listing(Node("ImportFrom", label, self.source, span, slots), first, span[1])
 
     def _on_global(self, tree: ast.Global | ast.Nonlocal) -> Node:
         span, kind = self._span(tree), type(tree).__name__

@@ -168,6 +168,20 @@ class ExpressionConverter:
         )
         return self._listing(node, start + 1, end - 1)
 
+    def _on_listcomp(self, tree: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> Node:
+        """Puts back the stars of `[*a for a in b]`, where older syntax stood in for it."""
+        node = self._plain(tree)
+        start = self.source.next_token(node.start + 1)
+        if self.parsed.newer and self.source.skeleton.startswith("*", start):
+            (value,) = node.slots["elt"]
+            kind, label = (
+                ("Unpack", None) if self.source.skeleton.startswith("**", start) else ("Starred", ())
+            )
+            node.slots["elt"] = (self._make(kind, (start, self._outer(value)[1]), label, value=(value,)),)
+        return node
+
+    _on_setcomp = _on_generatorexp = _on_listcomp
+
     def _on_comprehension(self, tree: ast.comprehension) -> Node:
         target = self.source.with_parentheses(*self._span(tree.target))
         start = self.source.skeleton.rindex("async" if tree.is_async else "for", 0, target[0])

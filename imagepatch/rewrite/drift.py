@@ -62,13 +62,15 @@ def not_found(tree: Node, where: Where, path: str, pattern: Pattern) -> Finding:
     if unusable := [place.span for place in find(pattern, tree, regions)]:
         hint = "It occurs, but not as something that this edit can act on. Add the code around it."
         return Finding(message, hint, excerpts(source, "nearest", unusable[:3]))
-    for text in _requoted(pattern.text):
+    guesses = [(text, QUOTING) for text in _requoted(pattern.text)]
+    guesses += [(text, "A header must be spelled out in full.") for text in _fuller_headers(pattern)]
+    for text, advice in guesses:
         try:
             found = find(read_pattern("replace", text), tree, regions)
         except EditError:
             continue
         if found:
-            hint = f"The code has `{text}`. {QUOTING}"
+            hint = f"The code has `{text}`. {advice}"
             return Finding(message, hint, excerpts(source, "nearest", [place.span for place in found[:3]]))
     shown = excerpts(source, "nearest", _nearest(source, regions, pattern))
     if holders := _holders(tree, pattern):
@@ -90,6 +92,19 @@ def _requoted(text: str) -> Iterator[str]:
             yield f'"{entry[1]}"{entry[2]}'
         if text.startswith(("[", "{")):
             yield re.sub(r"(?<![$\w])[A-Za-z_]\w*", r'"\g<0>"', text)
+
+
+def _fuller_headers(pattern: Pattern) -> Iterator[str]:
+    """A header with what is easily left out of it."""
+    text = pattern.text
+    if not pattern.is_header or not text.endswith(":"):
+        return
+    if text.startswith("if"):
+        yield f"el{text}"
+    endings = [":", " -> $_:"] if re.match(r"(async\s+)?def\b", text) else [":", " as $_:"]
+    yield from (
+        f"{start}{text[:-1]}{end}" for start in ("", "async ") for end in endings if start or end != ":"
+    )
 
 
 def _first_line(statement: Node) -> Span:

@@ -8,6 +8,7 @@ from typing import Protocol
 from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.nodes import Node, Nodes
 from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.source import LINE_BREAK
 
 
 class Frame:
@@ -23,7 +24,14 @@ class Frame:
         self._patches: list[tuple[int, int, str]] = []
 
     def put(self, start: int, end: int, text: str) -> None:
+        if start == end and not self.source.is_recipe and LINE_BREAK.search(text):
+            text = self._with_line_ends_at(start, text)
         self._patches.append((start, end, text))
+
+    def _with_line_ends_at(self, position: int, text: str) -> str:
+        """In a file of mixed line ends, added lines take their neighbour's, and leave it its own."""
+        usual, local = self.source.newline, self.source.newline_at(position)
+        return text if usual == local else LINE_BREAK.sub(local, text)
 
     def indent_at(self, position: int) -> str:
         """What the indentation of a line of the old text becomes."""

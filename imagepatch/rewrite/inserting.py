@@ -3,7 +3,7 @@
 from imagepatch.rewrite.edits import Insert
 from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.matching import Match, is_trailing
-from imagepatch.rewrite.nodes import COMMA_SLOTS, Node, Nodes, clauses, same
+from imagepatch.rewrite.nodes import COMMA_SLOTS, Node, Nodes, clauses, header, same
 from imagepatch.rewrite.patterns import Pattern
 from imagepatch.rewrite.rebuild import Rebuilder, Splice, Work
 from imagepatch.rewrite.results import RefusalError
@@ -56,7 +56,9 @@ def insert_beside(edit: Insert, code: Pattern, anchors: list[Place], tree: Node)
     for place in anchors:
         parent, slot, nodes = place.parent, place.slot, place.match.nodes
         if slot == "parts" and "parts" not in code.readings:
-            parent, slot, nodes = _owner(tree, parent), "body", (parent,)
+            if _is_case(parent) and not _is_case(code.readings["body"][0]):
+                parent = _holder(tree, _holder(tree, parent))
+            parent, slot, nodes = _holder(tree, parent), "body", (parent,)
         elif slot == "parts" and nodes[0].kind == "Clause" and code.readings[slot][0].kind == "Decorator":
             nodes = parent.slots[slot]
         index = parent.slots[slot].index(nodes[0] if before else nodes[-1]) + (not before)
@@ -71,9 +73,13 @@ def insert_beside(edit: Insert, code: Pattern, anchors: list[Place], tree: Node)
     return work
 
 
-def _owner(tree: Node, statement: Node) -> Node:
-    while statement not in tree.slots.get("body", ()):
-        tree = next(child for child in tree.children() if child.start <= statement.start < child.end)
+def _is_case(statement: Node) -> bool:
+    return any(header(clause).label == "case" for clause in clauses(statement))
+
+
+def _holder(tree: Node, node: Node) -> Node:
+    while node not in tree.children():
+        tree = next(child for child in tree.children() if child.start <= node.start < child.end)
     return tree
 
 

@@ -33,7 +33,7 @@ def split_lines(content: bytes) -> list[bytes]:
 
 def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Difference]:
     """What changed, in order. This is patience diff: items that occur once on each side cut up the work."""
-    found = []
+    found: list[Difference] = []
     pending = [Difference(0, len(old), 0, len(new))]
     while pending:
         a, a_end, b, b_end = pending.pop()

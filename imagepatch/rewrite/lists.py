@@ -40,11 +40,7 @@ class CommaList(_List):
     def write(self) -> None:
         old = self.frame.old
         if not self.olds:
-            text = ", ".join(self.texts(self.news, old.start))
-            text += "," * (old.kind == "Tuple" and len(self.news) == 1)
-            self.frame.put(
-                old.inner[0], old.inner[0], f"({text})" if old.bare else " " * (old.kind == "Lambda") + text
-            )
+            self._fill()
             return
         if not self.news and (old.bare or not self.source.comments(*old.inner)):
             start, end = old.inner
@@ -64,6 +60,19 @@ class CommaList(_List):
             end = self.span(stays)[1]
             if self.source.past(end, ",") == end:
                 self.frame.put(end, end, ",")
+
+    def _fill(self) -> None:
+        """Write the first items: on lines of their own, if the closing bracket has one."""
+        old, source, (start, end) = self.frame.old, self.source, self.frame.old.inner
+        if old.kind != "Lambda" and source.starts_line(end) and self.news[0].kind != "GeneratorExp":
+            indent = self.frame.indent_at(end) + self.writer.indent_unit
+            texts = [self.writer.placed(self.frame, self.slot, node, indent) for node in self.news]
+            position = source.break_before(end)
+            self.frame.put(position, position, "".join(f"{self.writer.newline}{indent}{x}," for x in texts))
+            return
+        text = ", ".join(self.texts(self.news, old.start))
+        text += "," * (old.kind == "Tuple" and len(self.news) == 1)
+        self.frame.put(start, start, f"({text})" if old.bare else " " * (old.kind == "Lambda") + text)
 
     def _remove(self, gap: Gap) -> None:
         source = self.source

@@ -2,10 +2,27 @@
 
 from collections.abc import Sequence
 
-from imagepatch.rewrite.nodes import LIST_SLOTS, Node
+from imagepatch.rewrite.lists import outer_span
+from imagepatch.rewrite.nodes import LIST_SLOTS, Node, clauses
+from imagepatch.rewrite.patterns import keeps_body
 from imagepatch.rewrite.precedence import are_peers
 
 _MOST_PAIRS = 100_000
+_PUNCTUATED = frozenset(
+    {
+        "Assign",
+        "AnnAssign",
+        "AugAssign",
+        "Return",
+        "Header",
+        "Parameter",
+        "Entry",
+        "List",
+        "Tuple",
+        "Set",
+        "Dict",
+    }
+)
 
 
 class Pairing:
@@ -32,10 +49,12 @@ class Pairing:
             self._join(new, old)
 
     def _pair_rest(self, news: Sequence[Node], olds: Sequence[Node]) -> None:
-        """With nothing in common, a keyword still takes another's place, and comments hold theirs."""
+        """With no child in common, a node still keeps another's punctuation, and comments their place."""
+        one_for_one = len(news) == len(olds)
         news = [node for node in news if node in self._fresh]
         for new, old in zip(news, [node for node in olds if node in self._free], strict=False):
-            if _fits(new, old) and (old.kind == "Keyword" or old.source.comments(old.start, old.end)):
+            is_alike = old.kind == "Keyword" or (one_for_one and _has_same_punctuation(new, old))
+            if _fits(new, old) and (is_alike or old.source.comments(old.start, old.end)):
                 self._join(new, old)
 
     def _join(self, new: Node, old: Node) -> None:
@@ -77,10 +96,31 @@ def _fits(new: Node, old: Node) -> bool:
     )
 
 
+def _has_same_punctuation(new: Node, old: Node) -> bool:
+    """But for parentheses around a child, which the new child would have no use for."""
+    children = list(old.children())
+    if (
+        old.kind not in _PUNCTUATED
+        or old.bare != new.origin.bare
+        or len(children) != len(list(new.children()))
+    ):
+        return False
+    return all(outer_span(old, slot, x) == (x.start, x.end) for slot, each in old.slots.items() for x in each)
+
+
 def _has_comments(node: Node) -> bool:
-    """Code that the recipe comments on is written from the recipe's text."""
+    """Code that the recipe comments on is written from the recipe's text. A header's body never is."""
+    if keeps_body(node.origin):
+        return False
     source = node.source
     start, end = node.start, node.end
-    if not node.is_expression and source.starts_line(start) and source.ends_line(end):
+    is_line = not node.is_expression and node.kind != "Header"
+    if is_line and source.starts_line(start) and source.ends_line(end):
         start, end = source.previous_end(start), source.next_token(end)
-    return bool(source.comments(start, end))
+    comments = set(source.comments(start, end))
+    for clause in (clauses(node.origin) or [node.origin]) if comments else ():
+        for statement in clause.slots.get("body", ()):
+            if statement.kind != "Run":  # it is written with its own comments, wherever it goes
+                above = source.line_end(source.previous_end(statement.start))
+                comments -= set(source.comments(above, source.statement_end(statement.end)))
+    return bool(comments)

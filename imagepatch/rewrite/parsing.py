@@ -13,6 +13,10 @@ from imagepatch.rewrite.source import line_starts
 
 _TYPE_PARAMETERS = re.compile(r"(?:async\s+)?(?:def|class|type)\s+\w+\s*(\[ *\])")
 _TYPE_ALIAS = re.compile(r"(?:^|[:;]\s*)type([ \t]+)\w+\s*(\[ *\])?\s*=")
+_INLINE_CASE = re.compile(r"case\b\s*[^\s:=.,][^:]*:")
+_LAZY_IMPORT = re.compile(r"(?:^|[:;]\s*)(lazy[ \t]+(import|from))\b")
+_LEADING_STARS = re.compile(r"[(\[{]\s*(\*\*?)")
+_BRACKET_OR_FOR = re.compile(r"[()\[\]{}]|\bfor\b")
 _EXCEPT_LIST = re.compile(r"except\b[^:]*,[^:]*:")
 # libcst's parser recurses on the C stack, and crashes the process when that runs out.
 _LIBCST_MOST_BRACKETS = 40
@@ -42,6 +46,8 @@ class Parsed:
         def f[T](x)      def f   (x)
         type A = int     type.A = int
         except A, B:     except A| B:
+        lazy import a    import      a
+        [*a for a in b]  [ a for a in b]
         t"{d["k"]}"      f"{0     }"
     """
 
@@ -104,7 +110,23 @@ class Parsed:
         if found := _EXCEPT_LIST.match(top):
             for comma in re.finditer(",", found.group()):
                 put(*comma.span(), "|")
+        for lazy in _LAZY_IMPORT.finditer(top):
+            put(*lazy.span(1), lazy.group(2))
+        for stars in _LEADING_STARS.finditer(lexed.skeleton) if "for" in lexed.skeleton else ():
+            if characters[stars.start(1)] == "*" and _opens_comprehension(lexed.skeleton, stars.end()):
+                put(*stars.span(1), "")
         return "".join(characters)
+
+
+def _opens_comprehension(skeleton: str, position: int) -> bool:
+    """Whether a `for` follows within the same brackets."""
+    depth = 0
+    for found in _BRACKET_OR_FOR.finditer(skeleton, position):
+        token = found.group()
+        if depth == 0 and token not in "([{":
+            return token == "for"
+        depth += (token in "([{") - (token in ")]}")
+    return False
 
 
 def _parse(text: str) -> ast.Module:
@@ -123,6 +145,8 @@ def as_statement(line: str, body: str = "pass") -> str:
             return f"match _:\n {line}\n  {body}\n"
         indent = line[:last].rpartition("\n")[2] + " "
         line += f"\n{indent}case _: {body}" if word == "match" else f"\n{indent}{body}"
+    elif word == "case" and _INLINE_CASE.match(outside_brackets(skeleton)):
+        return f"match _:\n {line}\n"
     elif skeleton.startswith("@"):
         line += "\ndef _(): pass"
     before = {"elif": "if _", "else": "if _", "except": "try", "finally": "try"}.get(word)
@@ -138,11 +162,29 @@ def _host_reads(line: str) -> bool:
     return True
 
 
+def _nesting_tokens(lexed: Lexed) -> int:
+    """How many tokens could nest in one another. Of a list, only the longest item counts."""
+    characters = list(lexed.skeleton)
+    for string in lexed.strings:
+        characters[string.start] = "'"
+    longest, current = [0], [0]
+    for token in re.findall(r'\w+|[^"\s]', "".join(characters)):
+        if token in "([{":
+            longest.append(0)
+            current.append(0)
+        elif token in ")]}" and len(current) > 1:
+            size = max(longest.pop(), current.pop())
+            current[-1] += size + 2
+        elif token == "," and "lambda" not in lexed.skeleton:  # whose own commas end no item
+            longest[-1], current[-1] = max(longest[-1], current[-1]), 0
+        else:
+            current[-1] += 4 if token == "'" else 1  # adjacent strings nest, too
+    return sum(map(max, longest, current))
+
+
 def _libcst_reads(line: str) -> bool:
     lexed = Lexed(line)
-    skeleton = lexed.skeleton
-    tokens = len(re.findall(r'\w+|[^"\s]', skeleton)) + 4 * len(lexed.strings)  # adjacent strings nest, too
-    if nesting(skeleton)[1] > _LIBCST_MOST_BRACKETS or tokens > _LIBCST_MOST_TOKENS:
+    if nesting(lexed.skeleton)[1] > _LIBCST_MOST_BRACKETS or _nesting_tokens(lexed) > _LIBCST_MOST_TOKENS:
         raise RefusalError(
             "a statement in syntax newer than this Python's is too long or too deep to be checked",
             "Run imagepatch on a newer Python, or change this file with a `patch` edit.",

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 from imagepatch.rewrite.convert import Converter
 from imagepatch.rewrite.convert_expressions import HOLE, RUN
@@ -73,6 +74,8 @@ class Pattern:
 
     def _read_all(self) -> None:
         self._read("body", self.text, lambda module: module.slots["body"])
+        if "body" not in self.readings and not self.is_header and re.match(r"\s*case\b", self._skeleton):
+            self._read("body", _under_match(self.text), _cases)
         statements = self.readings.get("body", ())
         if len(statements) == 1 and statements[0].kind == "Expr":
             if statements[0].slots["value"][0].is_expression:
@@ -118,6 +121,20 @@ class Pattern:
                 self.error = problem
             elif nodes:
                 self.readings[reading] = nodes
+
+
+def keeps_body(node: Node) -> bool:
+    """Whether a recipe's node is a clause of which it wrote only the header."""
+    return node.kind == "Clause" and any((each.kind, each.label) == ("Run", BODY) for each in node.walk())
+
+
+def _under_match(text: str) -> str:
+    starts = [0, *Source(text).line_starts_within(0, len(text)), len(text)]
+    return "match _:\n" + "".join(" " + text[start:end] for start, end in pairwise(starts))
+
+
+def _cases(module: Node) -> Nodes:
+    return clauses(module.slots["body"][0])[0].slots["body"]
 
 
 def _only_expression(module: Node) -> Nodes:

@@ -26,14 +26,14 @@ class _Kept(NamedTuple):
 
 
 class Printer:
-    """With `deleting`, the comments within a removed node go with it."""
+    """The comments within `deleted` nodes go with them, as do those of a statement that goes whole."""
 
-    def __init__(self, tree: Node, indent_unit: str, deleting: bool) -> None:
+    def __init__(self, tree: Node, indent_unit: str, deleted: Nodes) -> None:
         self.tree = tree
         self.newline = tree.source.newline
         self.indent_unit = indent_unit
         self.strays: list[str] = []
-        self._deleting = deleting
+        self._deleted = sorted((node.start, node.end) for node in deleted)
         self._kept = _kept_text(tree)
         self._travelling: dict[Node, tuple[Span | None, bool]] = {}
         """Parentheses that move with a node, and whether they are written even where not needed."""
@@ -115,6 +115,8 @@ class Printer:
         """Put a node in an old one's place."""
         if new is old and old.kind != "GeneratorExp":
             return
+        if slot == "head" and new.notes and frame.source.line_end(old.end) == old.end:
+            self._end_line_with_note(frame, old, new)
         span, outer = (old.start, old.end), outer_span(frame.old, slot, old)
         needed = needs_parentheses(frame.node, slot, new, frame.in_call)
         if outer != span and new.origin is not old and not needed and self._frees(frame, slot, old, outer):
@@ -130,6 +132,11 @@ class Printer:
         if new.origin is not old:
             self.strays += self.lost_comments(frame, span, (old,))
         frame.put(*span, text)
+
+    def _end_line_with_note(self, frame: Frame, old: Node, new: Node) -> None:
+        if new.source.comments(new.end, new.source.line_end(new.end)):
+            frame.put(old.end, old.end, f"  {new.notes[-1]}")
+            new.notes = new.notes[:-1]
 
     def _frees(self, frame: Frame, slot: str, old: Node, outer: Span) -> bool:
         """Whether a node's parentheses leave this position with it: to go where it goes, or for good."""
@@ -156,6 +163,13 @@ class Printer:
         first, last = (bisect_left(self._kept, each, key=lambda kept: kept.start) for each in (start, end))
         return [kept for kept in self._kept[first:last] if kept.end <= end]
 
+    def _deleted_parts(self, removed: Node) -> list[Span]:
+        """All of a node, unless something moves out of it, such as the body of an `else`."""
+        if not self._kept_within(removed.start, removed.end):
+            return [(removed.start, removed.end)]
+        first, last = (bisect_left(self._deleted, (each, 0)) for each in (removed.start, removed.end))
+        return self._deleted[first:last]
+
     def lost_comments(self, frame: Frame, span: Span, removed: Nodes) -> list[str]:
         """The comments in a span that no node takes along."""
         source, comments = frame.source, frame.source.comments(*span)
@@ -166,9 +180,8 @@ class Printer:
                 for start, end, node in self._kept_within(*span)
                 if node is not frame.old and not (node.kind == "Expr" and frame.old.is_expression)
             ]
-            if self._deleting:  # up to what moves out of it, such as the body of an `else`
-                last = source.previous_end(covered[0][0]) if covered else span[1]
-                covered += [(node.start, min(node.end, last)) for node in removed]
+            for node in removed if self._deleted else ():
+                covered += self._deleted_parts(node)
             taken = {comment for each in covered for comment in source.comments(*each)}
             comments = [comment for comment in comments if comment not in taken]
         return [source.text[start:end] for start, end in comments]
@@ -209,6 +222,11 @@ def _for_field(string: Node, old: Node, text: str, grouped: bool) -> str:
     fields = [field for each in Lexed(string.text).strings for field in each.fields]
     field = next(field for field in fields if field.start <= old.start - string.start < field.end)
     quote, was = field.quote, string.text[field.start : field.end]
+    if string.text.startswith("=", field.end):
+        raise RefusalError(
+            f"`{{{was.strip()}=}}` prints its own code, so the edit would change the string's text",
+            "Replace the whole string.",
+        )
     if quote in was or "\\" in was:
         return text  # the file needs 3.12 as it is
     lexed = Lexed(text)

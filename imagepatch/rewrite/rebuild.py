@@ -8,7 +8,7 @@ from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.matching import Match, is_trailing
 from imagepatch.rewrite.nodes import LINE_SLOTS, Node, Nodes, header
 from imagepatch.rewrite.pairing import Pairing
-from imagepatch.rewrite.patterns import read_pattern
+from imagepatch.rewrite.patterns import keeps_body, read_pattern
 from imagepatch.rewrite.results import RefusalError
 
 
@@ -78,6 +78,8 @@ class Rebuilder:
                 node.leads = splice.leads and node in fresh
             added[splice.slot, splice.index] = added.get((splice.slot, splice.index), ()) + nodes
             return
+        for clause in (node for node in nodes if keeps_body(node.origin)):
+            header(clause).notes = _comments_around(header(clause))
         Pairing(fresh[::-1], splice.match.literals).pair(nodes, splice.match.nodes)
         for node in fresh:
             if splice.match.reordered and "arguments" in node.slots:

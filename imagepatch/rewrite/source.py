@@ -11,6 +11,7 @@ from imagepatch.rewrite.results import Excerpt
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")
+_UNJOINED_BREAK = re.compile(r"(?<!\\)\r|(?<![\\\r])\n")
 _TOKEN = re.compile(r"[^\s\\]")
 
 
@@ -44,6 +45,12 @@ class Source:
     def newline(self) -> str:
         found = LINE_BREAK.search(self.text)
         return found.group() if found else "\n"
+
+    def newline_at(self, position: int) -> str:
+        """The line end that the lines around a position have, where a file mixes them."""
+        found = LINE_BREAK.search(self.skeleton, position)
+        found = found or LINE_BREAK.match(self.text, self.break_before(position))
+        return found.group() if found else self.newline
 
     @cached_property
     def _lines(self) -> list[int]:
@@ -87,7 +94,11 @@ class Source:
         return self.text[slice(*self.indentation(position))]
 
     def starts_line(self, position: int) -> bool:
-        return self.indentation(position)[1] == position
+        """Not after a backslash, which joins the line to the one before."""
+        if self.indentation(position)[1] != position:
+            return False
+        before = self.previous_end(position)
+        return not before or bool(_UNJOINED_BREAK.search(self.skeleton, before, position))
 
     def ends_line(self, position: int) -> bool:
         """Whether at most a comment follows."""

@@ -52,7 +52,8 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
         hint = f"Add some of what surrounds it to `text`, or set `count: {len(to_do)}`."
         return failure(Outcome.MISMATCH, message, hint, "found", to_do)
 
-    pieces, copied = [], 0
+    pieces: list[bytes] = []
+    copied = 0
     for (start, end), number in zip(to_do, numbers(to_do), strict=True):
         line = lines[number - 1]
         neighbour = line if line.endswith(b"\n") else lines[max(number - 2, 0)]

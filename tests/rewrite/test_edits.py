@@ -159,7 +159,7 @@ LISTS = [
     (APPEND, "f(\n    a,\n    b  # two\n)\n", "f(\n    a,\n    b,  # two\n    k=1\n)\n"),
     (APPEND, "f(\n    a, b  # two\n)\n", "f(\n    a, b, k=1  # two\n)\n"),
     (APPEND, "f(a,\n  b)\n", "f(a,\n  b,\n  k=1)\n"),
-    (APPEND, "f(  # none\n)\n", "f(k=1  # none\n)\n"),
+    (APPEND, "f(  # none\n)\n", "f(  # none\n    k=1,\n)\n"),
     (APPEND, "f([\n    1,\n])\n", "f([\n    1,\n], k=1)\n"),
     (APPEND, "f(a, **kw)\n", "f(a, **kw, k=1)\n"),
     (APPEND, "f(\r\n\ta,\r\n)\r\n", "f(\r\n\ta,\r\n\tk=1,\r\n)\r\n"),
@@ -293,7 +293,53 @@ STRINGS = [
     (replace('"k" in s', 's and "k" in s'), "if 'k'  in s: pass\n", "if s and 'k'  in s: pass\n"),
 ]
 
+COMMENTS = [
+    (delete("if a:"), "if a:  # a\n  p()  # p\n# or\nelse:  # e\n  q()  # q\n  # end\nr()\n",
+     "# or\n# e\nq()  # q\n# end\nr()\n"),
+    (delete("if a:"), "if a: p()\nelse:\n  if b:\n    q()\n    # end\n  r()\n",
+     "if b:\n  q()\n  # end\nr()\n"),
+    (delete("a"), "x = (a  # one\n  or b)\n", "x = (b)  # one\n"),
+    (replace("if a:", "if a.b:  # why"), "if a:\n    p()\n", "if a.b:  # why\n    p()\n"),
+    (replace("if a:", "if a.b:  # why"), "if a:  # old\n\tp()\n", "# why\nif a.b:  # old\n\tp()\n"),
+    (replace("if a:", "if a.b:  # why"), "if a: p()\n", "# why\nif a.b: p()\n"),
+    (replace("elif a:", "# one\nelif a.b:  # two"), "if z: p()\nelif a:\n    q()\n",
+     "if z: p()\n# one\nelif a.b:  # two\n    q()\n"),
+    (replace("match a:", "match a.b:  # why"), "match a:\n    case 1: p()\n",
+     "match a.b:  # why\n    case 1: p()\n"),
+    (replace("if a:\n    $$$B", "if a:\n    # why\n    a.b()\n    $$$B"), "if a:  # old\n  p()\n  # end\n",
+     "if a:  # old\n  # why\n  a.b()\n  p()\n  # end\n"),
+    (replace("p()", "p.q()  # why"), "a; p(); b\n", "# why\na; p.q(); b\n"),
+]
+
+LAYOUTS = [
+    (replace("except A:", "except OSError:"), "try: p()\nexcept A :  q()\n",
+     "try: p()\nexcept OSError :  q()\n"),
+    (replace("k=1", "j=2"), "k = 1\n", "j = 2\n"),
+    (replace("[1, 2]", "[3, 4]"), "x = [\n  1,\n  2,\n]\n", "x = [\n  3,\n  4,\n]\n"),
+    (insert("1: 2", at="end", scope="x"), "x = {\n}\n", "x = {\n    1: 2,\n}\n"),
+    (insert("1", at="end", scope="x"), "x = (\n    # 0,\n)\n", "x = (\n    # 0,\n    1,\n)\n"),
+    (insert("y = 2", after="x = 1"), "if a: \\\n  x = 1\n", "if a:\n  x = 1\n  y = 2\n"),
+    (insert("y = 2", after="x = 1"), "a\r\nx = 1\nb\r\n", "a\r\nx = 1\ny = 2\nb\r\n"),
+    (insert("2", after="1"), "a\nx = [\r\n  1,\r\n]\n", "a\nx = [\r\n  1,\r\n  2,\r\n]\n"),
+    (delete("x = 1"), "if a:\r\n  x = 1\n  b\n", "if a:\r\n  b\n"),
+]
+
+CASES = [
+    (insert("case 0:\n    pass", before="case 1:"), "match a:\n\tcase 1: p()\n",
+     "match a:\n\tcase 0:\n\t\tpass\n\tcase 1: p()\n"),
+    (insert("case _: pass", at="end", inside="match a:"), "match a:\n  case 1: p()\n",
+     "match a:\n  case 1: p()\n  case _: pass\n"),
+    (insert("print()", after="case 1:"), "match a:\n  case 1: p()\n", "match a:\n  case 1: p()\nprint()\n"),
+    (replace("case 1: p()", "case 2: p()"), "match a:\n  case 1: p()\n", "match a:\n  case 2: p()\n"),
+]
+
 NEWER = [
+    (CPU, 'match a:\n  case 1: f"{d["k"].numpy()}"\n', 'match a:\n  case 1: f"{d["k"].cpu().numpy()}"\n'),
+    (CPU, "x = [*a.numpy() for a in b]\n", "x = [*a.cpu().numpy() for a in b]\n"),
+    (replace("a.b", "a or 1"), "x = {**a.b for a in b}\n", "x = {**(a or 1) for a in b}\n"),
+    (replace("[$X for a in b]", "0"), "[*a for a in b], [a for a in b]\n", "[*a for a in b], 0\n"),
+    (replace("b", "c"), "lazy from a import b\n", "lazy from a import c\n"),
+    (replace("import a", "import b"), "lazy import a\nimport a\n", "lazy import a\nimport b\n"),
     (CPU, "class A[\n  **P, T: int = str\n](B):\n  x = a.numpy()\n",
      "class A[\n  **P, T: int = str\n](B):\n  x = a.cpu().numpy()\n"),
     (CPU, 'f"{d["k"].numpy()}"\n', 'f"{d["k"].cpu().numpy()}"\n'),
@@ -309,7 +355,10 @@ NEWER = [
 
 @pytest.mark.parametrize(
     ("edit", "before", "after"),
-    [*MATCHING, *HEADERS, *CHAINS, *PARENTHESES, *LISTS, *STATEMENTS, *SCOPES, *STRINGS, *NEWER],
+    [
+        *(*MATCHING, *HEADERS, *CHAINS, *PARENTHESES, *LISTS, *STATEMENTS, *SCOPES, *STRINGS),
+        *(*COMMENTS, *LAYOUTS, *CASES, *NEWER),
+    ],
     ids=lambda value: " ".join(map(str, value.values())) if isinstance(value, dict) else "",
 )
 def test_edit_writes_these_bytes_once(edit, before, after):

@@ -19,6 +19,8 @@ SHAPES = {
     "newer lists": lambda n: "type X = " + "[" * n + "old()" + "]" * n,
     "newer sum": lambda n: "type X = old()" + " + 1" * n,
     "newer lambdas": lambda n: "type X = " + "lambda: " * n + "old()",
+    "newer lambda lists": lambda n: "type X = " + "lambda a, b: " * n + "old()",
+    "newer wide list": lambda n: "type X = [" + "1, " * n + "old()]",
     "newer minus": lambda n: "type X = " + "-" * n + "old()",
 }
 
@@ -28,7 +30,7 @@ SHAPES = {
 def test_deep_code(shape, size):
     before = SHAPES[shape](size) + "\n"
     result = run([RENAME], before.encode())
-    if size <= 12 or (size <= 400 and shape in ("sum", "calls", "elifs")):
+    if size <= 12 or (size <= 400 and shape in ("sum", "calls", "elifs")) or shape == "newer wide list":
         assert result.outcome == "applied", result.finding
     if result.outcome == "applied":
         assert result.source.decode() == before.replace("old", "abs")

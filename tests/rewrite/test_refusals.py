@@ -151,7 +151,7 @@ def test_what_counts_as_done(edit, source, outcome):
         (Replace("a", "a()"), b"a = 1", "not valid Python"),
         (Replace("x[$I]", "f($I)"), b"x[1:2]", "not valid Python"),
         (Replace("f($X)", "$X + '\\n'"), b'f"{f(a)}"', "before Python 3.12"),
-        (Replace("a", "b"), b'f"{a=}"', "other code than was asked for"),
+        (Replace("a", "b"), b'f"{a=}"', "prints its own code"),
         (Delete("1"), b"{1}", "`{}` is a dict"),
         (Delete("except E:"), b"try: a\nexcept E: b", "left with only `try`"),
         (Delete("for a in b:"), b"for a in b: c\nelse: d", "left with only `else`"),
@@ -167,6 +167,30 @@ def test_what_cannot_be_written_safely_is_rejected(edit, source, says):
     result = apply_edit(edit, source, "m.py")
     assert (result.outcome, result.source) == ("rejected", source)
     assert says in result.finding.message
+
+
+@pytest.mark.parametrize(
+    ("written", "says"),
+    [("a.cpu.numpy()  # why\n", "other code than was asked for"), ("a.cpu().numpy()\n", "lose a comment")],
+)
+def test_a_fault_of_the_printer_is_caught(monkeypatch, written, says):
+    monkeypatch.setattr("imagepatch.rewrite.printer.Printer.print", lambda self: written)
+    result = apply_edit(CPU, b"a.numpy()  # why\n", "m.py")
+    assert result.outcome == "rejected"
+    assert says in result.finding.message
+
+
+@pytest.mark.parametrize(
+    ("pattern", "source", "meant"),
+    [
+        ("def f($$$_):", b"def f(a) -> int: pass", "def f($$$_) -> $_:"),
+        ("def f(a):", b"async def f(a): pass", "async def f(a):"),
+        ("if a:", b"if z: pass\nelif a: pass", "elif a:"),
+        ("except E:", b"try: pass\nexcept E as e: pass", "except E as $_:"),
+    ],
+)
+def test_drift_names_what_a_header_leaves_out(pattern, source, meant):
+    assert f"The code has `{meant}`" in apply_edit(Delete(pattern), source, "m.py").finding.hint
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "cp1252", "shift_jis", "utf-8"])
