@@ -1,13 +1,15 @@
 """What the files should come to, from an edited copy or a diff."""
 
+import codecs
 import glob
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.plan.result import describe
 from imagepatch.plan.steps import edit_report, why_not_found
-from imagepatch.pyenv.distributions import Distribution
+from imagepatch.pyenv.distributions import COMMON_NAME, Distribution
 from imagepatch.pyenv.environment import Environment, Found, Missing
 from imagepatch.pyenv.lookup import is_folder
 from imagepatch.rewrite.diffs import FileDiff, parse_diff
@@ -15,6 +17,15 @@ from imagepatch.rewrite.hunks import apply_hunks
 
 MOST_STRIP = 12
 _LEAVE_OUT = "If the fix works without that file, choose the others with --only GLOB."
+
+
+class _Fit(IntEnum):
+    """What the image has of a diff's path."""
+
+    NOTHING = 0
+    LOOSE_FILE = 1
+    PACKAGE = 2
+    FILE = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,17 @@ class Wishes:
 
 def from_edited(environment: Environment, file: str, content: bytes) -> Wishes:
     """The file must exist: a misspelt name would otherwise give a recipe that fixes nothing."""
-    return Wishes([_wish(environment, file, content)])
+    wish = _wish(environment, file, content)
+    assert wish.before is not None
+    return Wishes([replace(wish, after=_as_the_image_saves_it(wish.before, content))])
+
+
+def _as_the_image_saves_it(before: bytes, edited: bytes) -> bytes:
+    """Without the BOM and the CRLF that an editor added, unless they are the whole change."""
+    plain = edited if before.startswith(codecs.BOM_UTF8) else edited.removeprefix(codecs.BOM_UTF8)
+    if b"\n" in before and b"\r" not in before and plain.count(b"\n") == plain.count(b"\r\n"):
+        plain = plain.replace(b"\r\n", b"\n")
+    return edited if b"\0" in before or plain == before else plain
 
 
 def from_diff(
@@ -64,9 +85,7 @@ def from_diff(
         return Wishes([_patched(environment, diff, file, file, source)])
     if strip is None:
         strips = (1, 0, *range(2, MOST_STRIP))
-        strip = max(
-            strips, key=lambda each: sum(_weight(environment, diff) for diff in parse_diff(content, each))
-        )
+        strip = max(strips, key=lambda each: _fits(environment, parse_diff(content, each)))
     wishes = Wishes(diff=content, strip=strip)
     diffs = parse_diff(content, strip)
     for pattern in only:
@@ -74,10 +93,11 @@ def from_diff(
             hint = f"Globs see paths such as {', '.join(diff.path for diff in diffs[:5])}."
             raise UsageError(f"--only {pattern} selects no file of {source}", hint)
     left_out = []
+    least = _Fit.PACKAGE if _fits(environment, diffs)[0] >= _Fit.PACKAGE else _Fit.LOOSE_FILE
     for diff in diffs:
         if only and not any(diff.is_selected_by(pattern) for pattern in only):
             continue
-        if only or diff.is_compiled or _weight(environment, diff):
+        if only or diff.is_compiled or _fit(environment, diff) >= least:
             wishes.files += _wishes_of(environment, diff, source)
         else:
             left_out.append(diff.path)
@@ -88,18 +108,25 @@ def from_diff(
     return wishes
 
 
-def _weight(environment: Environment, diff: FileDiff) -> int:
-    """2 where the image has the diff's file, 1 where it has only its package, else 0."""
+def _fits(environment: Environment, diffs: list[FileDiff]) -> list[_Fit]:
+    """Best first, so that one file of a package outweighs any number of a checkout's tests."""
+    return sorted((_fit(environment, diff) for diff in diffs), reverse=True)
+
+
+def _fit(environment: Environment, diff: FileDiff) -> _Fit:
     name = diff.old_path or diff.path
     if "/" not in name and diff.obstacle:
-        return 0
+        return _Fit.NOTHING
     place = environment.locate(name)
     if not isinstance(place, Missing):
-        return 2
+        return _Fit.LOOSE_FILE if environment.is_loose(name) else _Fit.FILE
     top, _, rest = name.partition("/")
-    if top and rest and place.new_path:
-        return int(is_folder(environment.files, place.new_path.removesuffix(rest)))
-    return 0
+    if not (top and rest and place.new_path):
+        return _Fit.NOTHING
+    if not is_folder(environment.files, place.new_path.removesuffix(rest)):
+        return _Fit.NOTHING
+    # Python's own `test`, or the `tests` of some wheel, is not the folder that the diff means.
+    return _Fit.LOOSE_FILE if COMMON_NAME.match(top) else _Fit.PACKAGE
 
 
 def _wishes_of(environment: Environment, diff: FileDiff, source: str) -> list[FileWish]:

@@ -13,7 +13,8 @@ METADATA_NAME = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.*)?)?\.(?:dist-info|egg-info
 NORMAL_VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[a-z0-9.]+)?")
 
 # Careless wheels install these common names, and any application may have its own.
-TOP_MODULE = re.compile(r"(?!(tests?|docs?|examples?|benchmarks?|scripts|tools|utils)\b)\w+(/__init__)?\.py")
+COMMON_NAME = re.compile(r"(tests?|docs?|examples?|benchmarks?|scripts|tools|utils)\b")
+TOP_MODULE = re.compile(rf"(?!{COMMON_NAME.pattern})\w+(/__init__)?\.py")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from imagepatch.pyenv.import_path import import_path_of
 from imagepatch.pyenv.importer import Answer, Importer, module_name
 from imagepatch.pyenv.installation import Installation, installations_of
 from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, is_file, is_free, resolved, site_folders
+from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, entry_at, is_file, is_free, resolved, site_folders
 from imagepatch.pyenv.record_file import RecordFile
 from imagepatch.pyenv.startup.process import Doubts
 from imagepatch.pyenv.startup.servers import Start, server_starts
@@ -120,8 +120,29 @@ class Environment:
         if ambiguous := self._ambiguity(file, answers, list(spelled)):
             return ambiguous
         ((path, spelling),) = spelled.items()
+        if self.is_loose(file):
+            # From a checkout's top, `python/sglang/x.py` leads to a file that is imported as `sglang/x.py`.
+            place = self._locate_absolute(spelling)
+            if isinstance(place, Found) and place.shadowed_by:
+                reason = f"it is found from the working directory, but {place.import_name} is another copy"
+                return Ambiguous(sorted((path, place.shadowed_by)), reason)
+            if isinstance(place, Found) and place.module:
+                return place
         return Found(
             path, module_name(file), self._owner(file, spelling), spelling if spelling != path else None
+        )
+
+    def is_loose(self, file: str) -> bool:
+        """Whether a relative path starts with neither package nor module, in the working directory alone."""
+        top = file.partition("/")[0]
+        holders = {
+            entry == importer.path.head and not is_file(self.files, f"{entry}/{top}/__init__.py")
+            for importer in self.importers
+            for entry in importer.path.entries
+            if top and not top.endswith(".py") and entry_at(self.files, f"{entry}/{top}")
+        }
+        return holders == {True} and not any(
+            answer.package and answer.package.origin for answer in self._answers(file)
         )
 
     def has_package(self, name: str) -> bool:

@@ -240,3 +240,9 @@ def test_a_long_chain_of_clauses():
     assert edits_of(draft_for(before.replace("f(300)", "f(-1)"), before)) == [
         {"replace": "f(300)", "with": "f(-1)"}
     ]
+
+
+def test_an_editors_bom_and_line_endings_stay_out_of_other_files_too():
+    files = image_of({"pkg/run.sh": b"#!/bin/sh\na\nb\n"})
+    draft = drafted("pkg/run.sh", files, b"\xef\xbb\xbf#!/bin/sh\r\nc\r\nb\r\n")
+    assert [change.content for change in planned(draft, files).changes.values()] == [b"#!/bin/sh\nc\nb\n"]

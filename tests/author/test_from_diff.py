@@ -4,6 +4,7 @@ from imagepatch.author.compose import compose
 from imagepatch.author.wishes import from_diff
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.pyenv.environment import Environment
+from imagepatch.pyenv.launch import Launch
 from imagepatch.rewrite.diffs import diff_bytes
 from tests.author.trees import HEADING, LAUNCH, SITE, image_of, planned
 
@@ -76,3 +77,35 @@ def test_file_names_the_target_of_a_diff_between_two_copies():
 def test_a_diff_for_another_release_gives_no_recipe(diff, said):
     with pytest.raises(CheckError, match=said):
         draft_for(diff)
+
+
+@pytest.mark.parametrize("editable", [True, False])
+def test_a_checkout_in_the_working_directory_does_not_decide_the_paths(editable):
+    package = {"pkg/__init__.py": b"", "pkg/a.py": b"x = f(1)\n"}
+    others = ["test/one.py", "test/two.py", "docs/README.md"]
+    files = image_of(
+        {f"/src/python/{name}": content for name, content in package.items()}
+        | {f"/src/{name}": b"a\n" for name in others}
+        | {"/src/README.md": b"other\n", "pkg-1.0.dist-info/METADATA": b""}
+        | ({"pkg.pth": b"/src/python\n"} if editable else package)
+    )
+    launch = Launch(working_dir="/src")
+    diff = FIX + b"".join(diff_bytes(b"a\n", b"b\n", name) for name in others)
+    wishes = from_diff(Environment(files, launch), diff, "pr.diff", None, (), None)
+    draft = compose(wishes, HEADING, files, launch)
+    assert ([edit["file"] for edit in draft.edits], draft.requires) == (["pkg/a.py"], {"pkg": ">=1.0"})
+
+
+def test_a_diff_that_was_made_in_the_container_names_files_as_import_does():
+    assert (
+        draft_for(diff_bytes(b"x = f(1)\n", b"x = f(2)\n", f"{SITE}/pkg/a.py")).edits[0]["file"] == "pkg/a.py"
+    )
+
+
+@pytest.mark.parametrize("folder", ["", "python/"])
+def test_the_tests_of_another_package_are_not_those_of_the_diff(folder):
+    files = image_of({"pkg/__init__.py": b"", "pkg/a.py": b"x = f(1)\n", "tests/__init__.py": b""})
+    diff = diff_bytes(b"x = f(1)\n", b"x = f(2)\n", f"{folder}pkg/a.py")
+    diff += b"".join(diff_bytes(b"a\n", b"b\n", f"tests/test_{number}.py") for number in range(3))
+    wishes = from_diff(Environment(files, LAUNCH), diff, "pr.diff", None, (), None)
+    assert [wish.file for wish in wishes.files] == ["pkg/a.py"]

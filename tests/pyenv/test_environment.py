@@ -286,3 +286,15 @@ class TestCodeThatChangesThePath:
         hook = {f"{SITE}/x.pth": "import __editable___x_finder", f"{SITE}/__editable___x_finder.py": finder}
         assert environment(PYTHON, package("/src"), hook).locate(FILE).path == f"/src/{FILE}"
         assert not list(tmp_path.iterdir())
+
+
+class TestAPathFromTheTopOfACheckout:
+    CHECKOUT = PYTHON | package("/work/python")
+
+    def test_it_is_ambiguous_where_another_copy_serves(self):
+        place = environment(self.CHECKOUT, DEMO, WorkingDir="/work").locate(f"python/{FILE}")
+        assert place.copies == [f"{SITE}/{FILE}", f"/work/python/{FILE}"]
+
+    def test_it_has_the_name_that_it_is_imported_by(self):
+        image = environment(self.CHECKOUT, {f"{SITE}/demo.pth": "/work/python"}, WorkingDir="/work")
+        assert image.locate(f"python/{FILE}") == Found(f"/work/python/{FILE}", "demo.core")
