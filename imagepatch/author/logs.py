@@ -10,7 +10,13 @@ _ESCAPE = re.compile(r"""\\(["'\\/nt])""")
 _TIME = re.compile(
     r"(?:\d{4}[-/]\d\d[-/]\d\d|\d\d-\d\d|[A-Z][a-z]{2} +\d\d?|[IWEF]\d{4})?[T ]?"
     r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
+    # Seconds since a start, as BuildKit and the kernel count them, or since 1970.
+    r"|^(?:#\d+ |\[ *)?(?:\d+\.\d+|\d{10,})"
 )
+_REPEATED = re.compile(r" ?\[repeated \d+x across cluster\].*")
+_LOGFMT_MESSAGE = re.compile(r'(?:[\w.]+=(?:"[^"]*"|[^\s"]*) )+?(?:msg|message)="((?:[^"\\]|\\.)*)"')
+_RUN_ON_FRAME = re.compile(r"""(File "[^"]+", line \d+, in \S+) +(?=\S)""")
+_AS_TYPED = str.maketrans({"\xa0": " ", "“": '"', "”": '"'})
 _FRAMES = (
     re.compile(
         r"""File ["']?(?P<path>[^"',]+\.py)["']?, line (?P<line>\d{1,9})(?:,? in (?P<function>[\w<>.]+))?"""
@@ -20,6 +26,7 @@ _FRAMES = (
 )
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:: .*|:)?")
 _START = "Traceback (most recent call last)"
+_START_INNERMOST_FIRST = "(most recent call first)"
 _MARGIN = " \t|│+"
 _MOST_LINE_LENGTH = 2000
 _MOST_WRITERS = 256
@@ -44,16 +51,23 @@ def find_tracebacks(log: str) -> list[Traceback]:
     found: list[Traceback] = []
     # Workers write at once. What a line begins with, less its time, tells whose it is.
     writing: dict[str, tuple[Traceback, int]] = {}
+    innermost_first = False
     for raw in _plain_lines(log):
         line = _TIME.sub("", raw[:_MOST_LINE_LENGTH]).rstrip()
-        if _START in line:
+        if _START_INNERMOST_FIRST in line:  # A crash, with one stack for each thread.
+            innermost_first = True
+            writing = {writer: each for writer, each in writing.items() if not line.startswith(writer)}
+        elif _START in line:
+            innermost_first = False
             writing.pop(line.partition(_START)[0].rstrip(_MARGIN), None)
         elif match := next(filter(None, (pattern.search(line) for pattern in _FRAMES)), None):
             writer = line[: match.start()].rstrip(_MARGIN)
             if writer not in writing:
                 found.append(Traceback())
                 writing[writer] = found[-1], match.start()
-            writing[writer][0].frames.append(Frame(match["path"], int(match["line"]), match["function"]))
+            frames = writing[writer][0].frames
+            frame = Frame(match["path"], int(match["line"]), match["function"])
+            frames.insert(0 if innermost_first else len(frames), frame)
             if len(writing) > _MOST_WRITERS:
                 del writing[next(iter(writing))]
         elif writers := [writer for writer in writing if line.startswith(writer)]:
@@ -75,13 +89,31 @@ def _is_exception(text: str) -> bool:
 
 
 def _plain_lines(log: str) -> Iterator[str]:
-    for line in log.splitlines():
-        for text in _json_texts(line) or [line]:
+    is_csv = 'File ""' in log
+    for line in (log.replace('""', '"') if is_csv else log).splitlines():
+        for text in _json_texts(line) or _logfmt_texts(line) or [line]:
             # A traceback that is quoted within a line, perhaps more than once.
             for _ in range(3):
                 if re.search(r"""File \\+"|\\n +File """, text):
-                    text = _ESCAPE.sub(lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), text)
-            yield from _ANSI.sub("", text).splitlines()
+                    text = _unescaped(text)
+            yield from _restored(_ANSI.sub("", text)).splitlines()
+
+
+def _restored(text: str) -> str:
+    """Undo what syslog, Ray, a chat or a viewer that joins lines has done to it."""
+    text = _REPEATED.sub("", text).translate(_AS_TYPED).replace("#012", "\n")
+    if "\n" not in text and text.count('File "') > 1:
+        text = _RUN_ON_FRAME.sub(r"\1\n    ", text).replace(' File "', '\n  File "')
+    return text
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), text)
+
+
+def _logfmt_texts(line: str) -> list[str]:
+    record = _LOGFMT_MESSAGE.match(line)
+    return [_unescaped(record[1])] if record else []
 
 
 def _json_texts(line: str) -> list[str]:

@@ -123,11 +123,10 @@ def _ancestors(content: bytes, frame: Frame) -> list[Node]:
     # The log may come from a release where the code lay some lines away.
     numbers = [number for number, line in enumerate(lines, 1) if line == frame.code] if frame.code else []
     is_decorated = frame.code[:1].isdigit() or frame.code.startswith(("❱", "-"))
-    if (
-        not numbers
-        and frame.line <= len(lines)
-        and (is_decorated or frame.code.rstrip(".…") in lines[frame.line - 1])
-    ):
+    there = lines[frame.line - 1] if 0 < frame.line <= len(lines) else ""
+    # The log may have cut the code short, or joined the next line to it.
+    fits = frame.code.rstrip(".…") in there or frame.code.startswith(f"{there} ")
+    if not numbers and there and (is_decorated or fits):
         numbers = [frame.line]
     for number in sorted(numbers, key=lambda number: abs(number - frame.line)):
         ancestors = _down_to(tree, number)

@@ -83,6 +83,14 @@ LOGS = {
     "base names": lambda text: text.replace(f"{SITE}/lib/models/", "").replace(f"{SITE}/lib/", ""),
     "another installation": lambda text: text.replace(SITE, "/home/a b/checkout/python"),
     "interleaved": interleaved,
+    "buildkit": prefixed("#12 {n}.25 "),
+    "epoch": prefixed("17000000{n:02} "),
+    "uptime": prefixed("[{n:5}.123] serve[1]: "),
+    "syslog": lambda text: "Apr  1 10:00:00 host serve: " + text.replace("\n", "#012"),
+    "csv": lambda text: '"' + text.replace('"', '""') + '"',
+    "ray": lambda text: prefixed("(Worker pid=1) ")(text).replace("\n", " [repeated 3x across cluster]\n"),
+    "logfmt": lambda text: "".join(f"level=info msg={json.dumps(x)} pod=a\n" for x in text.splitlines()),
+    "from a chat": lambda text: text.replace("  ", "\xa0 ").replace('File "', "File “").replace('",', "”,"),
 }
 
 
@@ -103,6 +111,19 @@ def test_the_skeleton_points_at_the_cause_and_lists_the_frames(printed, dress):
     ]
     assert "# json.decoder.JSONDecodeError: Expecting value" in text
     assert "# RuntimeError: dead" in text
+
+
+def test_a_traceback_that_was_joined_into_one_line(printed):
+    cause = printed.partition("\n\n")[0]
+    assert skeleton_of(" ".join(cause.split())).edits == skeleton_of(cause).edits
+
+
+def test_a_crash_lists_its_innermost_frame_first():
+    log = f"""Current thread 0x01 (most recent call first):
+  File "{SITE}/lib/models/utils.py", line 7 in convert
+  File "{SITE}/lib/engine.py", line 6 in step
+"""
+    assert skeleton_of(log).edits[0]["file"] == "lib/models/utils.py"
 
 
 def test_a_skeleton_works_only_once_it_is_filled_in(printed):
