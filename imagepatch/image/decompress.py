@@ -13,6 +13,10 @@ class LayerError(Exception):
     """A layer is corrupt or hostile. The text continues the sentence "layer X cannot be read: "."""
 
 
+class BombError(LayerError):
+    """Damage on the way does not cause this, so fetching the layer again is of no use."""
+
+
 class Cursor:
     """Reads and skips across the chunks of a stream."""
 

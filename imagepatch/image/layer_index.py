@@ -31,7 +31,13 @@ Layer = tuple[Descriptor, str]
 
 
 def load_listings(
-    image: Image, cache: Cache, progress: Progress, selection: Selection, *, engine_verified: bool
+    image: Image,
+    cache: Cache,
+    progress: Progress,
+    selection: Selection,
+    *,
+    engine_verified: bool,
+    is_remote: bool,
 ) -> list[Listing]:
     """One listing for each layer. An engine that holds the image has already checked its diff IDs."""
     layers = list(zip(image.layers, image.diff_ids, strict=True))
@@ -50,7 +56,7 @@ def load_listings(
         missing.sort(key=lambda layer: -layer[0].size)  # the largest decides when the work ends
         title = f"reading {len(missing)} of {len(layers)} layers"
         with progress.task(title, sum(descriptor.size for descriptor, _ in missing)) as task:
-            work = functools.partial(_index, image, cache, selection, budget, task)
+            work = functools.partial(_index, image, cache, selection, budget, task, is_remote)
             listings.update(zip(missing, in_parallel(work, missing, _WORKERS), strict=True))
         settle(cache, progress)
     return [listings[layer] for layer in layers]
@@ -100,15 +106,23 @@ def _index(
     selection: Selection,
     budget: Budget,
     task: Task,
+    is_remote: bool,
     layer: Layer,
     stop: threading.Event,
 ) -> Listing:
     descriptor, diff_id = layer
-    with layer_errors(descriptor.digest):
-        stream = Stream(lambda: image.blobs.open_blob(descriptor), descriptor.size, task, stop)
-        scanned = scan(stream, selection, budget)
+    share = Budget(budget)
+
+    def checked_scan(stream: Stream) -> Scanned:
+        share.give_back()
+        scanned = scan(stream, selection, share)
         if scanned.digest != descriptor.digest:
             raise LayerError(f"its bytes have another digest, {scanned.digest}")
+        return scanned
+
+    with layer_errors(descriptor.digest):
+        stream = Stream(lambda: image.blobs.open_blob(descriptor), descriptor.size, task, stop, is_remote)
+        scanned = stream.read_with(checked_scan)
         if scanned.diff_id != diff_id:
             raise LayerError(f"its diff ID is {scanned.diff_id}, where the config says {diff_id}")
     _store(cache, scanned, descriptor)

@@ -39,14 +39,21 @@ _DECODER = msgspec.msgpack.Decoder(list[Member])
 class Budget:
     """The limits that all the layers of an image share."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: "Budget | None" = None) -> None:
+        """With `whole`, a share of that, which can be given back."""
+        self._whole = whole
         self._lock = threading.Lock()
         self._entries = self._bytes = 0
+
+    def give_back(self) -> None:
+        self.spend(-self._entries, -self._bytes)
 
     def spend(self, entries: int, byte_count: int) -> None:
         with self._lock:
             self._entries += entries
             self._bytes += byte_count
+        if self._whole:
+            self._whole.spend(entries, byte_count)
         if self._entries > MAX_ENTRIES or self._bytes > MAX_LISTING_BYTES:
             raise SurroundingsError(
                 f"the image is over the limit of {MAX_ENTRIES:,} entries,"

@@ -10,11 +10,11 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.files import MAX_FILE_BYTES, Entry, sha256
-from imagepatch.image.decompress import CHUNK_BYTES, Cursor, LayerError, decompressed
+from imagepatch.image.decompress import CHUNK_BYTES, BombError, Cursor, LayerError, decompressed
 from imagepatch.image.listing import Budget, Listing, ListingBuilder
 from imagepatch.image.member import FILE, Member
 from imagepatch.image.model import Reader
@@ -24,6 +24,8 @@ from imagepatch.progress import Task
 
 Keep = Callable[[str, Entry], bool]
 """Takes an absolute path and its entry, and says whether the cache should keep that file's bytes."""
+
+Result = TypeVar("Result")
 
 MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 16 << 30
@@ -58,6 +60,17 @@ class Stream(NamedTuple):
     size: int
     task: Task
     stop: threading.Event
+    is_remote: bool = False
+
+    def read_with(self, read: "Callable[[Stream], Result]") -> Result:
+        """A blob that came over the network may have been damaged on the way, so it gets a second fetch."""
+        try:
+            return read(self)
+        except LayerError as error:
+            if not self.is_remote or self.stop.is_set() or isinstance(error, BombError):
+                raise
+            self.task.status(f"fetching a layer again, as {error}")
+        return read(self._replace(task=Task()))
 
     def chunks(self) -> Generator[bytes, None, None]:
         received = 0

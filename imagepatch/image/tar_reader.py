@@ -10,7 +10,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from imagepatch.image.decompress import Cursor, LayerError
+from imagepatch.image.decompress import BombError, Cursor, LayerError
 from imagepatch.image.member import FILE, FOLDER, HARD_LINK, OTHER, SYMLINK, Member, key_of
 
 BLOCK = 512
@@ -184,8 +184,8 @@ class TarReader:
         return b"".join(blocks).split(b"\n")[1 : count + 1]
 
 
-def bomb(max_bytes: int) -> LayerError:
-    return LayerError(
+def bomb(max_bytes: int) -> BombError:
+    return BombError(
         f"it expands past {max_bytes:,} bytes, the limit for its size, as a decompression bomb does"
     )
 

@@ -40,14 +40,21 @@ class ImageFiles:
         keep: Keep,
         wanted: Collection[str] = (),
         read_file: Callable[[str], bytes | None] | None = None,
+        is_remote: bool = False,
     ) -> None:
         self.image = image
         self._cache = cache
         self._progress = progress
         self._selection = Selection.of(keep, wanted)
         self._read_file = read_file
+        self._is_remote = is_remote
         listings = load_listings(
-            image, cache, progress, self._selection, engine_verified=read_file is not None
+            image,
+            cache,
+            progress,
+            self._selection,
+            engine_verified=read_file is not None,
+            is_remote=is_remote,
         )
         self._stack = Stack()
         self._stat = functools.lru_cache(maxsize=4096)(self._stack.stat)
@@ -109,16 +116,21 @@ class ImageFiles:
     def _read_again(self, index: int, needed: Member) -> bytes:
         """Stream one layer up to a file, keeping what else is likely to be asked for."""
         descriptor = self.image.layers[index]
-        result = b""
-        title = f"reading {needed.path} from layer {index + 1}"
-        with self._progress.task(title, descriptor.size) as task, layer_errors(descriptor.digest):
-            stream = Stream(
-                lambda: self.image.blobs.open_blob(descriptor), descriptor.size, task, threading.Event()
-            )
+
+        def read(stream: Stream) -> bytes:
+            result = b""
             for member, content in reread(stream, self._worth_reading_with(index, needed)):
                 self._cache.put_blob(content)
                 if member.offset == needed.offset:
                     result = content
+            return result
+
+        title = f"reading {needed.path} from layer {index + 1}"
+        with self._progress.task(title, descriptor.size) as task, layer_errors(descriptor.digest):
+            open_blob = functools.partial(self.image.blobs.open_blob, descriptor)
+            result = Stream(open_blob, descriptor.size, task, threading.Event(), self._is_remote).read_with(
+                read
+            )
         settle(self._cache, self._progress)
         return result
 

@@ -3,9 +3,11 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import random
 import threading
+from contextlib import nullcontext
 
 import pytest
 import zstandard
@@ -99,6 +101,20 @@ def test_a_damaged_blob_is_never_trusted_or_cached(encoding, damage):
     assert Cache().entries() == []
     image.blobs.contents[digest] = whole
     assert files_of(image).read("/z") == b"last"
+
+
+@pytest.mark.parametrize("encoding", ["plain", "gzip", "zstd"])
+@pytest.mark.parametrize("damaged_fetches", [{1}, {2}, {1, 3}, {1, 2}, {2, 3}])
+def test_a_remote_layer_gets_one_more_fetch_when_listed_or_read_again(encoding, damaged_fetches):
+    image = image_of(SMALL, compress=ENCODINGS[encoding])
+    [whole] = image.blobs.contents.values()
+    fetches = itertools.count(1)
+    image.blobs.open_blob = lambda _: io.BytesIO(
+        flipped(whole, 2000) if next(fetches) in damaged_fetches else whole
+    )
+    is_twice_in_a_row = damaged_fetches in ({1, 2}, {2, 3})
+    with pytest.raises(SurroundingsError, match="cannot be read") if is_twice_in_a_row else nullcontext():
+        assert files_of(image, is_remote=True).read("/noise") == NOISE[:3000]
 
 
 @pytest.mark.parametrize("tar", [SMALL[: 600 + 1024], SMALL[:1100], flipped(SMALL, 1030), bytes(512) + SMALL])
