@@ -1,10 +1,12 @@
 """The caller's variables: expanded into settings on the way in, and masked in output on the way out."""
 
 import base64
+import html
 import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -42,7 +44,8 @@ class Variables:
             self._remember(name, value)
             return value
 
-        return read_setting(section, key, written, expand(written, value_of), reader or READERS.get(key, str))
+        text = read_setting(section, key, written, written, partial(expand, value_of=value_of))
+        return read_setting(section, key, written, text, reader or READERS.get(key, str))
 
     def optional(self, section: Section, key: str) -> Any:
         written = getattr(section, key)
@@ -57,6 +60,9 @@ class Variables:
             quote(raw),
             quote(raw, safe=""),
             quote_plus(raw),
+            repr(raw)[2:-1],
+            html.escape(value),
+            html.escape(value, quote=False),
         }
         spellings |= {json.dumps(value, ensure_ascii=escape)[1:-1] for escape in (True, False)}
         if len(value) >= SHORT_VALUE:

@@ -128,7 +128,7 @@ header_name = _matching(_TOKEN, "the name of an HTTP header")
 header_value = _matching(r"[^\r\n\0]*", "a header value of one line")
 env_name = _matching(r"[^=\s\0]+", "the name of a variable")
 env_entry = _matching(r"(?s)[^=\s\0]+(=.*)?", "NAME=VALUE, or NAME to pass on your own")
-volume = _matching(r"([^:]+:)?/[^:]*(:[A-Za-z,]+)?", "SOURCE:/TARGET[:ro], or /TARGET")
+volume = _matching(r"([^:\0]+:)?/[^:\0]*(:[A-Za-z,]+)?", "SOURCE:/TARGET[:ro], or /TARGET")
 device = _matching(r"/[^:]+(:/[^:]+)?(:[rwm]+)?|\S+/\S+=\S+", "/dev/NAME[:/dev/NAME][:rwm], or a CDI name")
 
 READERS: Mapping[str, Callable[[str], Any]] = {

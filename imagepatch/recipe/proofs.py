@@ -178,7 +178,7 @@ def _check_json(section: Request | Expect, value: Any) -> None:
     elif isinstance(value, dict):
         if isinstance(section, Request) and ("$image" in value or "$file" in value):
             _check_data_url(section, value)
-        for item in value.values():
+        for item in (*value, *value.values()):
             _check_json(section, item)
     elif isinstance(value, bytes | set) or (isinstance(value, float) and not math.isfinite(value)):
         raise section.origin.error("json", f"JSON has no value like {value!r}", "Quote it to send text.")

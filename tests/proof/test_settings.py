@@ -1,6 +1,7 @@
 """Settings: what is refused at load time, how variables expand, and how their values are masked."""
 
 import base64
+import html
 import json
 from urllib.parse import quote
 
@@ -34,6 +35,7 @@ def smoke(settings):
         ("probes: [{name: a, code: x, timeout: soon}]", "`timeout` cannot be `soon`"),
         ("probes: [{name: a, code: x, gpus: -1}]", "`gpus` cannot be"),
         ("probes: [{name: a, code: x, volumes: ['a:b']}]", "`volumes` cannot be"),
+        ('probes: [{name: a, code: x, volumes: ["./\\0:/b"]}]', "`volumes` cannot be"),
         ("probes: [{name: a, code: x, env: {A: '${B:?}'}}]", "`env` cannot be"),
         ("probes: [{name: a, code: x, env: {A: '${B:-c'}}]", "`env` cannot be"),
         ("smoke: {requests: []}", "`requests` is empty"),
@@ -48,6 +50,7 @@ def smoke(settings):
         ("smoke: {requests: [{path: /, json: {$image: {widht: 1}}}]}", "no setting `widht`"),
         ("smoke: {requests: [{path: /, json: {$image: {width: 999999}}}]}", "cannot be `999999`"),
         ("smoke: {requests: [{path: /, json: {$file: a, b: c}}]}", "only key"),
+        ("smoke: {requests: [{path: /, json: {'${': a}}]}", "`json` cannot be"),
     ],
 )
 def test_a_setting_that_cannot_work_is_refused_at_load_time(text, message):
@@ -69,6 +72,18 @@ def test_a_setting_that_cannot_work_is_refused_at_load_time(text, message):
 )
 def test_expansion(written, expanded):
     assert Variables(ENVIRON).read(Smoke(requests=[]), "ipc", written) == expanded
+
+
+def test_a_name_that_cannot_be_expanded_is_refused():
+    with pytest.raises(UsageError, match="`env` cannot be"):
+        read_runtime(smoke("env: [A-B]"), Variables({"A-B": "c"}), True)
+
+
+@pytest.mark.parametrize("spell", [html.escape, lambda text: repr(text.encode())[2:-1]])
+def test_a_secret_is_masked_in_an_error_page_and_as_bytes(spell):
+    variables = Variables({"KEY": "a&b<ü>"})
+    variables.read(Smoke(requests=[]), "ipc", "${KEY}")
+    assert variables.mask(spell("a&b<ü>")) == "${KEY}"
 
 
 def test_a_bad_value_is_named_by_its_variable():

@@ -19,18 +19,19 @@ PYTHON_NAME = re.compile(r"(python|pypy)[0-9.]*t?")
 IMPORT_FLAGS = "EIOPSs"
 FLAGS_WITH_VALUE = "WXcm"
 
+# Under -O or PYTHONOPTIMIZE, `runpy` would drop the probe's assertions, and it could not fail.
 RUN_FILE = """
 import sys
 first_path, file = sys.argv[1:]
-had_first_path = sys.path[:1] == [""]
-del sys.path[:had_first_path]
-import runpy, pkgutil
-sys.path[:0] = [first_path][:had_first_path]
+if sys.path[:1] == [""]:
+    sys.path[0] = first_path
 sys.argv = [file]
-if file == "-":
-    exec(compile(sys.stdin.buffer.read(), "<probe>", "exec"), {"__name__": "__main__"})
-else:
-    runpy.run_path(file, run_name="__main__")
+main = sys.modules["__main__"] = type(sys)("__main__")
+if file != "-":
+    main.__file__ = file
+with open(0 if file == "-" else file, "rb", closefd=file != "-") as source:
+    code = compile(source.read(), "<probe>" if file == "-" else file, "exec", optimize=0)
+exec(code, vars(main))
 """
 
 
