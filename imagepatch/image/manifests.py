@@ -69,7 +69,9 @@ def _is_text_map(value: object) -> bool:
 def _check_descriptor(fields: Any, name: str) -> None:
     _require(isinstance(fields, dict), "manifest", f"{name} is missing, or no object")
     _require(_is_digest(fields.get("digest")), "manifest", f"{name} has no SHA-256 digest")
-    _require(type(fields.get("size")) is int and fields["size"] >= 0, "manifest", f"{name} has no size")
+    _require(
+        type(fields.get("size")) is int and 0 <= fields["size"] < 1 << 63, "manifest", f"{name} has no size"
+    )
     _require(isinstance(fields.get("mediaType", ""), str), "manifest", f"{name} has a bad media type")
     _require(_is_text_map(fields.get("annotations") or {}), "manifest", f"{name} has bad annotations")
     _require(isinstance(fields.get("platform") or {}, dict), "manifest", f"{name} has a bad platform")
@@ -142,10 +144,9 @@ def _check_config(config: dict[str, Any], layer_count: int) -> None:
 
 
 def validated_image(raw_manifest: bytes, raw_config: bytes, blobs: Blobs) -> Image:
-    manifest = parse_manifest(raw_manifest)
-    _require("layers" in manifest, "manifest", "it is an index where an image was expected")
+    config, manifest = config_of(raw_manifest), parse_manifest(raw_manifest)
     _check_media_types(manifest)
-    _check_content(Descriptor.from_json(manifest["config"]), raw_config, "config")
+    _check_content(config, raw_config, "config")
     _check_config(_parse_object(raw_config, "config"), len(manifest["layers"]))
     return Image(raw_manifest, raw_config, blobs)
 
@@ -165,6 +166,12 @@ def _fits(offered: str, wanted: str) -> bool:
     """A platform asked for without a variant takes any."""
     compared = 3 if wanted.count("/") > 1 else 2
     return _platform_parts(offered)[:compared] == _platform_parts(wanted)[:compared]
+
+
+def runs_on(platform: str, engine_platform: str) -> bool:
+    """Engines take an image that names no system or no architecture for one of their own."""
+    pairs = zip(_platform_parts(platform)[:2], _platform_parts(engine_platform)[:2], strict=True)
+    return "/" not in platform or all(part == own for part, own in pairs)
 
 
 def _platform_of(entry: dict[str, Any]) -> str:
@@ -230,6 +237,12 @@ def select_platforms(raw_index: bytes, platform: str, fetch: Fetch) -> list[byte
             "Choose the platform that was saved with --platform, or read the image from its registry.",
         )
     return [first, *held] if platform == "all" else [first]
+
+
+def config_of(raw_manifest: bytes) -> Descriptor:
+    manifest = parse_manifest(raw_manifest)
+    _require("layers" in manifest, "manifest", "it is an index where an image was expected")
+    return Descriptor.from_json(manifest["config"])
 
 
 def check_platform(image: Image, platform: str) -> None:
