@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,7 +21,7 @@ from imagepatch.image.manifests import (
 from imagepatch.image.model import DOCKER_INDEX, DOCKER_MANIFEST, OCI_INDEX, Descriptor, Image
 from imagepatch.image.reference import Reference, parse_reference
 from imagepatch.image.source import MAX_CLASSIC_LAYERS, Source, Store, verified_chunks
-from imagepatch.image.stores import Stores
+from imagepatch.image.stores import Stores, moved_so_far
 from imagepatch.staging import disk_errors, staged_file, staging_folder
 
 
@@ -36,6 +36,10 @@ class Destinations:
     @property
     def to_engine(self) -> bool:
         return self.load or not (self.push or self.output)
+
+    @property
+    def takes_index(self) -> bool:
+        return self.push or isinstance(self.files, InLayout)
 
     @property
     def names(self) -> list[Reference]:
@@ -168,8 +172,7 @@ def publish(
     files = destinations.files
     if source.not_portable and (destinations.push or files):
         raise source.not_portable
-    takes_index = destinations.push or isinstance(files, InLayout)
-    content = _content(stores, source, images) if takes_index else _Content(list(images))
+    content = _content(stores, source, images) if destinations.takes_index else _Content(list(images))
     descriptor = content.root[0]
     digest: str | None = descriptor.digest
     image_id = images[0].config_digest if len(images) == 1 else None
@@ -192,8 +195,8 @@ def publish(
                 digest = engine.digest_of(image_id, descriptor.digest)
         if attach:
             attach(destinations.names, descriptor)
-        moved = _make_moves(moves)
-    return Published(moved, digest, image_id, descriptor)
+        stores.moved = _make_moves(moves)
+    return Published(stores.moved, digest, image_id, descriptor)
 
 
 def _content(stores: Stores, source: Source, images: Sequence[Image]) -> _Content:
@@ -201,8 +204,6 @@ def _content(stores: Stores, source: Source, images: Sequence[Image]) -> _Conten
     if is_unchanged and source.index:
         whole = _Content()
         if whole.add_tree(source.index, source.store):
-            if source.platform != "all":
-                stores.progress.note(f"The index is published whole; only {source.platform} was looked at")
             return whole
         stores.progress.note("This copy lacks parts of its index, so what is published has another digest")
     wants_index = source.platform == "all" and not (is_unchanged and not source.index)
@@ -218,15 +219,11 @@ def _make_moves(moves: Sequence[_Move]) -> list[str]:
             move.make()
             moved.update(dict.fromkeys(move.names))
     except ImagepatchError as error:
-        raise SurroundingsError(f"{error.message}\n{_outcome(moved)}", error.hint) from error
+        raise SurroundingsError(f"{error.message}\n{moved_so_far(moved)}", error.hint) from error
     except Interrupted as interrupt:
-        interrupt.message += f" while {', '.join(under_way)} was being moved\n{_outcome(moved)}"
+        interrupt.message += f" while {', '.join(under_way)} was being moved\n{moved_so_far(moved)}"
         raise
     return list(moved)
-
-
-def _outcome(moved: Collection[str]) -> str:
-    return f"Already moved to the new image: {', '.join(moved)}" if moved else "No tag had moved before."
 
 
 def _upload(stores: Stores, source: Source, content: _Content, names: Sequence[Reference]) -> Iterator[_Move]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Self
 
-from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
+from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
 from imagepatch.files import Files, sha256
 from imagepatch.image.cache import ENGINE, Cache
 from imagepatch.image.layer_index import index_stream, is_indexed, settle
@@ -17,6 +17,7 @@ from imagepatch.image.model import Descriptor, Image, Reader
 from imagepatch.image.reference import parse_reference
 from imagepatch.image.registry.client import Registries, Repository
 from imagepatch.image.scan import Keep
+from imagepatch.image.signals import signals_put_off
 from imagepatch.image.source import Source as Source
 from imagepatch.image.source import images_under
 from imagepatch.image.view import ImageFiles
@@ -58,7 +59,10 @@ class Stores:
         self.progress = progress
         self.cache = cache or Cache()
         self.registries = Registries(insecure_registries, self.cache, progress)
+        self.moved: list[str] = []
+        """The names that were published, once all of them are."""
         self._engine: Engine | None = None
+        self._changes_engine = False
         self._loader: Loader | None = None
         self._engine_is_absent = False
         self._held: dict[str, _Held | None] = {}
@@ -68,9 +72,20 @@ class Stores:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.registries.close()
-        self._cleanup.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        try:
+            with signals_put_off(), self._cleanup:
+                self.registries.close()
+                if self._changes_engine and isinstance(error, KeyboardInterrupt):
+                    from imagepatch.image.engine.leftovers import remove_own
+
+                    remove_own(self.engine())
+        except Interrupted as late:
+            error = late
+            raise
+        finally:
+            if self.moved and isinstance(error, Interrupted | ImagepatchError):
+                error.message += f"\n{moved_so_far(self.moved)}"
 
     def engine(self) -> "Engine":
         if self._engine is None:
@@ -78,6 +93,15 @@ class Stores:
 
             self._engine = self._cleanup.enter_context(closing(Engine()))
         return self._engine
+
+    def engine_to_change(self) -> "Engine":
+        """For making containers and temporary tags. Those of killed runs are removed first."""
+        if not self._changes_engine:
+            from imagepatch.image.engine.leftovers import remove_orphans
+
+            remove_orphans(self.engine())
+            self._changes_engine = True
+        return self.engine()
 
     def open(self, location: str, platform: str = "linux/amd64", require_pin: bool = False) -> Source:
         match place := parse_location(location):
@@ -108,7 +132,8 @@ class Stores:
             self._index_in_order(source, base, holder(), keep, wanted)
         # Offering the engine also says that the diff IDs can be trusted, so it must be known that they can.
         read_file = self._file_reader(holder) if is_warm or holder() else None
-        files = ImageFiles(image, self.cache, self.progress, keep, wanted, read_file)
+        is_remote = isinstance(source.location, InRegistry)
+        files = ImageFiles(image, self.cache, self.progress, keep, wanted, read_file, is_remote)
         if not is_known:
             self.cache.put(ENGINE, vouched)
         return files
@@ -122,7 +147,7 @@ class Stores:
     def loaded(self, source: Source, image: Image) -> AbstractContextManager["Loaded"]:
         from imagepatch.image.engine.loading import Loader
 
-        self._loader = self._loader or Loader(self.engine(), self.progress)
+        self._loader = self._loader or Loader(self.engine_to_change(), self.progress)
         return self._loader.holding(source, image)
 
     def _open_reference(self, place: InRegistry, platform: str, require_pin: bool) -> Source:
@@ -229,9 +254,13 @@ class Stores:
 
         if image_id not in self._containers:
             self._containers[image_id] = None  # One that cannot be made is not tried again.
-            opening = unstarted_container(self.engine(), image_id)
+            opening = unstarted_container(self.engine_to_change(), image_id)
             self._containers[image_id] = self._cleanup.enter_context(opening)
         return self._containers[image_id]
+
+
+def moved_so_far(moved: Collection[str]) -> str:
+    return f"Already moved to the new image: {', '.join(moved)}" if moved else "No tag had moved before."
 
 
 def _name_in_engine(place: InRegistry) -> str | None:

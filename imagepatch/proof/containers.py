@@ -1,26 +1,21 @@
 """A container that does not outlive the run, and calls to the scripts of inside/ within it."""
 
 import json
-import os
-import socket
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from docker.errors import APIError, NotFound
+from docker.errors import APIError
 
 from imagepatch.image.engine.client import Engine, engine_errors
-from imagepatch.image.engine.loading import TEMPORARY
+from imagepatch.image.engine.leftovers import container_name, remove_container
+from imagepatch.image.signals import signals_put_off
 from imagepatch.proof.calls import CALL_SECONDS, source_of
 from imagepatch.proof.output import Output
 from imagepatch.proof.streams import STDOUT, Stream
 
-LABEL = "imagepatch.proof"
 _TICK_SECONDS = 0.5
-_STOPPED_ORPHAN_SECONDS = 24 * 3600
 
 
 class CannotStart(Exception):
@@ -96,13 +91,12 @@ class Container:
 def running(engine: Engine, image: str, python: str, output: Output, **options: Any) -> Iterator[Container]:
     """Start a container, and remove it with its anonymous volumes after any ending."""
     api = engine.api
-    name = f"imagepatch-proof-{os.urandom(8).hex()}"
-    labels = {LABEL: f"{_this_machine()} {os.getpid()}"}
+    name = container_name("proof")
     with ExitStack() as streams:
         try:
-            with engine_errors("starting a proof's container"):
+            with signals_put_off(), engine_errors("starting a proof's container"):
                 try:
-                    _to_the_end(lambda: api.create_container(image, name=name, labels=labels, **options))
+                    api.create_container(image, name=name, **options)
                     channels = {
                         "stdin": int(options.get("stdin_open", 0)),
                         "stdout": 1,
@@ -117,54 +111,5 @@ def running(engine: Engine, image: str, python: str, output: Output, **options: 
                     raise CannotStart(str(error.explanation)) from None
             yield Container(engine, name, python, stream)
         finally:
-            _to_the_end(lambda: _remove(engine, name))
-
-
-def _to_the_end(action: Callable[[], object]) -> None:
-    """A signal takes effect only afterwards: a request that is cut off still happens in the engine."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(action).result()
-
-
-def _remove(engine: Engine, name: str) -> None:
-    with engine_errors(f"removing the container {name}"), suppress(NotFound):
-        if engine.is_podman:
-            # Its forced removal first waits ten seconds for the process to stop.
-            with suppress(APIError):
-                engine.api.kill(name)
-        engine.api.remove_container(name, v=True, force=True)
-
-
-def _this_machine() -> str:
-    """Process numbers mean something only within one boot of one host and one namespace."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
-    except OSError:
-        return socket.gethostname()
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
-
-
-def remove_orphans(engine: Engine) -> None:
-    """Remove the containers of runs that were killed, and the temporary tags that those ran under."""
-    with engine_errors("looking for containers that a killed run left"):
-        for found in engine.api.containers(all=True, filters={"label": LABEL}):
-            machine, _, pid = found["Labels"][LABEL].rpartition(" ")
-            if machine == _this_machine() and pid.isdigit():
-                is_orphan = not _is_alive(int(pid))
-            else:
-                is_old = time.time() - found["Created"] > _STOPPED_ORPHAN_SECONDS
-                is_orphan = is_old and found["State"] != "running"
-            if is_orphan:
-                # Another run may be removing it too.
-                with suppress(APIError):
-                    engine.api.remove_container(found["Id"], v=True, force=True)
-                    if found["Image"].startswith(f"{TEMPORARY.name}:"):
-                        engine.api.remove_image(found["Image"], noprune=True)
+            with signals_put_off():
+                remove_container(engine, name)

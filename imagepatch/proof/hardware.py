@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.engine.client import Engine, engine_errors
+from imagepatch.image.engine.leftovers import remove_tag, temporary_tag
+from imagepatch.image.signals import signals_put_off
 from imagepatch.proof.containers import CannotStart, running
 from imagepatch.proof.output import new_output
 from imagepatch.proof.settings import Hardware
@@ -94,11 +95,11 @@ def _empty_image(engine: Engine) -> Iterator[str]:
             folder = tarfile.TarInfo(name)
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(folder)
-    repository = f"localhost/imagepatch-trial-{os.urandom(8).hex()}"
-    with engine_errors("finding out whether it has GPUs"):
-        try:
-            engine.api.import_image_from_data(content.getvalue(), repository=repository, tag="latest")
-            yield f"{repository}:latest"
-        finally:
-            with suppress(NotFound, APIError):
-                engine.api.remove_image(f"{repository}:latest")
+    name = temporary_tag()
+    try:
+        with signals_put_off(), engine_errors("finding out whether it has GPUs"):
+            engine.api.import_image_from_data(content.getvalue(), repository=name.name, tag=name.tag)
+        yield str(name)
+    finally:
+        with suppress(SurroundingsError):
+            remove_tag(engine, str(name))

@@ -7,7 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.stores import Stores
+from imagepatch.image.manifests import runs_on
+from imagepatch.image.stores import Source, Stores
 from imagepatch.progress import SILENT, Progress
 from imagepatch.proof.agenda import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
 from imagepatch.proof.exchanges import read_exchange
@@ -22,19 +23,30 @@ if TYPE_CHECKING:
     from imagepatch.proof.bench import Bench
     from imagepatch.proof.server import ServerRun
 
-__all__ = ["Level", "PatchedFile", "Subject", "preflight", "prove"]
+__all__ = ["Level", "PatchedFile", "Subject", "preflight", "prove", "require_platform"]
+
+
+def require_platform(stores: Stores, source: Source, level: Level) -> None:
+    """Only `--platform all` excuses a foreign image from its container proofs."""
+    if level == "static" or source.platform == "all":
+        return
+    platform, own = source.images[0].platform, _bench(stores, Variables(), SILENT).engine.platform
+    if not runs_on(platform, own):
+        raise SurroundingsError(
+            f"The container proofs cannot run: the image is for {platform}, and the engine runs {own}",
+            f"Name a {platform} engine in DOCKER_HOST. `--verify static` reports those proofs as not-run.",
+        )
 
 
 def preflight(stores: Stores, proofs: Sequence[tuple[list[Probe], Smoke | None]], level: Level) -> None:
     """Stop now if a proof that is due cannot run: no engine, no GPU, an unset variable, a missing file."""
     if level == "static":
         return
-    from imagepatch.proof.containers import remove_orphans
     from imagepatch.proof.probes import read_probe
 
     variables = Variables()
     bench = _bench(stores, variables, SILENT)
-    remove_orphans(bench.engine)
+    stores.engine_to_change()
     sections = [section for probes, smoke in proofs for section in (*probes, smoke) if section]
     due = [section for section in sections if not is_left_out_on_cpu(section, level, variables)]
     for section in due:
@@ -65,7 +77,7 @@ def prove(
     no_containers = None
     if bench is None:
         no_containers = "--verify static leaves it out"
-    elif platform.split("/")[:2] != bench.engine.platform.split("/")[:2]:
+    elif not runs_on(platform, bench.engine.platform):
         no_containers = f"the image is for {platform}, and the engine runs {bench.engine.platform}"
     agenda = Agenda(ledger, level, no_containers, "--no-baseline leaves it out")
     subjects = [replace(subject, base=subject.base or base) for subject in subjects]

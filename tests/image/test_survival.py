@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import docker
 import pytest
 
-from imagepatch.image.engine.loading import TEMPORARY
+from imagepatch.image.engine.leftovers import TEMPORARY
 from tests.support.bases import (
     AFTER,
     BALLAST_BYTES,

@@ -23,7 +23,7 @@ from imagepatch.files import Files
 CONNECT_SECONDS = 20
 # An engine says nothing while it copies or unpacks a multi-gigabyte image.
 ANSWER_SECONDS = 3600
-ARRIVAL_SECONDS = 3
+ARRIVAL_SECONDS = 6
 
 _FAULTS = (
     docker.errors.DockerException,
@@ -46,12 +46,14 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 
 @contextmanager
-def making(exists: Callable[[], object]) -> Iterator[None]:
+def making(
+    exists: Callable[[], object], seconds: Callable[[], float] = lambda: ARRIVAL_SECONDS
+) -> Iterator[None]:
     """The engine finishes a call that is interrupted here. Wait a moment, or cleaning up comes too early."""
     try:
         yield
     except KeyboardInterrupt:
-        deadline = time.monotonic() + ARRIVAL_SECONDS
+        deadline = time.monotonic() + seconds()
         while time.monotonic() < deadline:
             # Asking after something half made can fail in any way.
             with suppress(SurroundingsError, *_FAULTS):

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import posixpath
 import tarfile
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import docker.errors
 from imagepatch.errors import SurroundingsError
 from imagepatch.files import MAX_FILE_BYTES, Entry, Files, Kind, parents, real_path, too_large
 from imagepatch.image.engine.client import Engine, engine_errors, making
+from imagepatch.image.engine.leftovers import container_name, remove_container
 
 # Go's os.FileMode, which the engine sends as it is.
 _GO_FOLDER = 1 << 31
@@ -124,12 +124,12 @@ class ContainerFiles:
 @contextmanager
 def unstarted_container(engine: Engine, image_id: str) -> Iterator[Files]:
     """An image's files, one at a time. The name is chosen first, so that an interrupt cannot lose it."""
-    name = f"imagepatch-read-{os.urandom(8).hex()}"
+    name = container_name("read")
     try:
         with engine_errors("opening the image"), making(lambda: engine.api.inspect_container(name)):
             isolated = engine.api.create_host_config(network_mode="none")
             engine.api.create_container(image_id, entrypoint=["/never-run"], name=name, host_config=isolated)
         yield ContainerFiles(engine, name)
     finally:
-        with suppress(SurroundingsError), engine_errors("removing a container"):
-            engine.api.remove_container(name, v=True, force=True)
+        with suppress(SurroundingsError):
+            remove_container(engine, name)

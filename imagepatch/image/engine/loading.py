@@ -1,6 +1,5 @@
 """Putting an image into the engine under a temporary tag, and taking only that tag away again."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,14 +10,15 @@ from docker.utils.json_stream import json_stream
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.archive import Packed, archive_chunks
 from imagepatch.image.decompress import decompressed
-from imagepatch.image.engine.client import Engine, engine_errors, layers_of, making
+from imagepatch.image.engine.client import ARRIVAL_SECONDS, Engine, engine_errors, layers_of, making
+from imagepatch.image.engine.leftovers import remove_tag, temporary_tag
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import Reference
 from imagepatch.image.scan import layer_errors
 from imagepatch.image.source import MAX_CLASSIC_LAYERS, Source, verified_chunks
 from imagepatch.progress import Progress, Task
 
-TEMPORARY = Reference("localhost", "imagepatch-temporary")
+_UNPACKED_BYTES_PER_SECOND = 20 << 20
 
 
 class _Refused(SurroundingsError):
@@ -59,19 +59,6 @@ def add_tag(engine: Engine, image_id: str, name: Reference) -> None:
         engine.api.tag(image_id, name.name, name.tag, force=True)
 
 
-def _remove_tag(engine: Engine, tag: Reference) -> None:
-    """The image goes with its last tag. Its base must stay, even one that has no tag."""
-    with engine_errors(f"removing the temporary tag {tag}"):
-        if not engine.is_podman:
-            engine.api.remove_image(str(tag), noprune=True)
-            return
-        # Podman prunes an untagged base as a parent, and heeds `noprune` only in its own API.
-        query = {"images": str(tag), "noprune": "true"}
-        with engine.request("DELETE", "/images/remove", params=query, libpod=True) as answer:
-            if errors := answer.json().get("Errors"):
-                raise docker.errors.DockerException(errors[0])
-
-
 class Loader:
     def __init__(self, engine: Engine, progress: Progress) -> None:
         self._engine = engine
@@ -89,11 +76,10 @@ class Loader:
             # Removing an image's only tag deletes it, so one that the user keeps untagged gets none.
             yield Loaded(image, details["Id"], details["Id"])
             return
-        tag = TEMPORARY._replace(tag=os.urandom(8).hex())
+        tag = temporary_tag()
         try:
             if not (details and self._tagged(details["Id"], tag)):
-                with making(lambda: self._engine.inspect(str(tag))):
-                    details = self._load(source, image, tag)
+                details = self._load(source, image, tag)
             self._loaded[image.digest] = Loaded(image, str(tag), details["Id"])
             yield self._loaded[image.digest]
         finally:
@@ -111,7 +97,7 @@ class Loader:
     def _remove(self, tag: Reference) -> None:
         try:
             if self._engine.inspect(str(tag)):
-                _remove_tag(self._engine, tag)
+                remove_tag(self._engine, str(tag))
         except SurroundingsError as error:
             self._progress.note(error.message)
 
@@ -141,8 +127,20 @@ class Loader:
     def _send(self, image: Image, tag: Reference, layers: list[Descriptor]) -> dict[str, Any]:
         size = sum(layer.size for layer in layers)
         title = f"sending {len(layers)} of {len(image.layers)} layers to the engine"
-        with self._progress.task(title, size) as task, engine_errors("loading the image"):
-            body = archive_chunks(image, [tag], (self._packed(image, layer, task) for layer in layers))
+        seconds_to_arrive = 0.0
+
+        def packed(task: Task) -> Iterator[Packed]:
+            nonlocal seconds_to_arrive
+            yield from (self._packed(image, layer, task) for layer in layers)
+            # The names follow the layers, so only from here can a load that is interrupted leave a tag.
+            seconds_to_arrive = ARRIVAL_SECONDS + size / _UNPACKED_BYTES_PER_SECOND
+
+        with (
+            making(lambda: self._engine.inspect(str(tag)), lambda: seconds_to_arrive),
+            self._progress.task(title, size) as task,
+            engine_errors("loading the image"),
+        ):
+            body = archive_chunks(image, [tag], packed(task))
             try:
                 with self._engine.request("POST", "/images/load", params={"quiet": "1"}, data=body) as answer:
                     complaints = [_complaint(message) for message in json_stream(iter([answer.text]))]

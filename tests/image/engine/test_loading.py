@@ -11,7 +11,7 @@ import pytest
 from imagepatch.errors import SurroundingsError
 from imagepatch.files import Change
 from imagepatch.image.derive import derive
-from imagepatch.image.engine.loading import TEMPORARY
+from imagepatch.image.engine.leftovers import TEMPORARY
 from imagepatch.image.stores import Stores
 from imagepatch.progress import SILENT
 from tests.support.bases import (

@@ -129,6 +129,23 @@ def test_a_damaged_layer_moves_no_tag_and_is_not_cached(
     assert pulled_digest(target) == calm_digest(build(proxy, proxy))
 
 
+def test_a_layer_that_is_damaged_once_is_fetched_again(
+    build, proxy, image, target, calm_digest, pulled_digest
+):
+    damaged = []
+
+    def fault(call, forward):
+        if call.reads_blob and image.layers[1].digest in call.path and not damaged:
+            damaged.append(call)
+            return forward(call).flipped()
+        return None
+
+    proxy.fault = fault
+    report_of(*build(proxy, proxy))
+    assert damaged
+    assert pulled_digest(target) == calm_digest(build(proxy, proxy))
+
+
 @pytest.mark.parametrize("stalled", ["download", "upload"])
 def test_an_interrupt_ends_a_stalled_transfer(build, proxy, registry, image, target, monkeypatch, stalled):
     monkeypatch.setenv("IMAGEPATCH_REGISTRY_TIMEOUT", "3600")
