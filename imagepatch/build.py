@@ -2,21 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from imagepatch import __version__
 from imagepatch.audit.statement import attest
+from imagepatch.errors import ImagepatchError
 from imagepatch.files import Changes, Files, sha256
 from imagepatch.image.derive import derive
 from imagepatch.image.model import Image
 from imagepatch.image.publish import Destinations, Published, preflight, publish
+from imagepatch.image.source import images_under
 from imagepatch.image.stores import Source, Stores
 from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.result import Plan
 from imagepatch.plan.static import read_back, static_checks
 from imagepatch.progress import Progress
-from imagepatch.proof.run import Level
+from imagepatch.proof.run import Level, require_platform
 from imagepatch.proving import InEngine, check_proofs_can_run, demand_no_failure, prove_plan
 from imagepatch.pyenv.launch import Launch
 from imagepatch.recipe.load import Recipe
@@ -56,9 +58,13 @@ def build(
     options.destinations.check(options.platform)
     source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
     report.base = BaseReport(source.reference, source.digest)
+    require_platform(stores, source, options.level)
     check_proofs_can_run(stores, recipes, options.level)
     preflight(stores, options.destinations, source)
     results = [patch_image(stores, source, base, recipes, report) for base in source.images]
+    is_one_unchanged = source.platform != "all" and results[0].image is results[0].base
+    if is_one_unchanged and options.destinations.takes_index:
+        source = _without_unfixed_platforms(stores, source, recipes)
     # Publishing happens while the proved images are still in the engine, so that none is loaded twice.
     with ExitStack() as loaded:
         for patched in results:
@@ -108,6 +114,27 @@ def patch_image(
         raise plan.error(NOTHING_BUILT)
     demand_no_failure(checks, NOTHING_BUILT)
     return Patched(base, plan, image, finished, changes)
+
+
+def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence[Recipe]) -> Source:
+    """An unchanged index is published whole, and the tag would then serve its other platforms too."""
+    if source.index is None:
+        return source
+    chosen = source.images[0]
+    try:
+        whole = replace(source, images=images_under(source.index, "all", source.store))
+        for other in (image for image in whole.images if image.digest != chosen.digest):
+            files = image_files(stores, whole, other, named_files(recipes))
+            plan = plan_recipes(recipes, files, Launch.from_config(other.config))
+            if plan.changes or not plan.ok:
+                cause = f"{other.platform} lacks the fix, which `--platform all` would make"
+                break
+        else:
+            return source
+    except ImagepatchError as error:
+        cause = f"the others cannot be checked: {error.message}"
+    stores.progress.note(f"Of the index only {chosen.platform} is published; {cause}")
+    return replace(source, index=None)
 
 
 def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from imagepatch.audit.statement import attest
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
-from imagepatch.image.manifests import is_index, parse_manifest
+from imagepatch.image.manifests import is_index, parse_manifest, runs_on
 from imagepatch.image.model import OCI_INDEX, Descriptor, Image
 from imagepatch.image.publish import Destinations, preflight, publish
 from imagepatch.image.reference import Reference, parse_reference
@@ -16,7 +16,7 @@ from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.result import Plan
 from imagepatch.progress import Progress
 from imagepatch.proof.agenda import has_due_baseline
-from imagepatch.proof.run import Level, Subject, prove
+from imagepatch.proof.run import Level, Subject, prove, require_platform
 from imagepatch.proof.subjects import Runnable
 from imagepatch.proving import check_proofs_can_run, demand_no_failure, subjects_of
 from imagepatch.pyenv.launch import Launch
@@ -48,6 +48,7 @@ def verify(
     if destinations:
         destinations.check(options.platform)
     source = stores.open(options.location, options.platform)
+    require_platform(stores, source, options.level)
     if destinations:
         source = _whole(stores, source, options)
         preflight(stores, destinations, source, adds_layer=False)
@@ -215,7 +216,7 @@ class _Bases:
         return attached
 
     def _can_run(self) -> bool:
-        return self._image.platform.split("/")[:2] == self._stores.engine().platform.split("/")[:2]
+        return runs_on(self._image.platform, self._stores.engine().platform)
 
     def _find(self, name: str, recorded: RecordedBase | None) -> Runnable:
         if self._options.base:

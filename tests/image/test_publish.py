@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.image.model import OCI_INDEX
+from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
 from imagepatch.image.publish import Destinations, publish
 from imagepatch.image.reference import parse_reference
 from imagepatch.image.registry.client import Repository
@@ -25,11 +25,11 @@ from tests.support.images import add_blob, add_image, digest_of, tag_in_layout
 from tests.support.programs import run
 
 
-def write_index(folder, app):
+def write_index(folder, app, arm_app=None):
     """Two platforms and an attestation, as BuildKit lists them."""
     entries = [
         {
-            **add_image(folder, base_layers(app, 1), architecture=name),
+            **add_image(folder, base_layers((name == "arm64" and arm_app) or app, 1), architecture=name),
             "platform": {"os": system, "architecture": name},
         }
         for system, name in [("linux", "amd64"), ("linux", "arm64"), ("unknown", "unknown")]
@@ -97,6 +97,22 @@ def test_a_base_that_needs_nothing_keeps_its_digest(registry, recipe, tmp_path, 
     image = build(recipe, pinned, "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")["image"]
     assert image["digest"] == raw_digest(f"docker://{tag}") == pinned.split("@")[1]
     assert registry.push(f"oci:{tmp_path}/out").split("@")[1] == image["digest"]
+
+
+@pytest.mark.parametrize("arm_app", [BEFORE, "DRIFTED = 1\n"])
+def test_an_index_is_not_published_whole_while_another_platform_lacks_the_fix(recipe, tmp_path, arm_app):
+    base = write_index(tmp_path / "base", AFTER, arm_app)
+    image = build(recipe, base, "-o", f"oci:{tmp_path}/out")["image"]
+    amd64 = json.loads(run("skopeo", "inspect", "--raw", base))["manifests"][0]
+    assert image["digest"] == raw_digest(f"oci:{tmp_path}/out") == amd64["digest"]
+
+
+def test_an_index_that_is_listed_as_an_image_is_refused(recipe, tmp_path):
+    inner = add_blob(tmp_path, OCI_MANIFEST, b'{"schemaVersion": 2, "manifests": []}')
+    outer = json.dumps({"schemaVersion": 2, "manifests": [inner]}).encode()
+    base = tag_in_layout(tmp_path, add_blob(tmp_path, OCI_INDEX, outer), "base")
+    error = build(recipe, base, "-o", f"oci:{tmp_path}/out", exits=3)["error"]
+    assert "an index where an image was expected" in error["message"]
 
 
 def test_a_layout_keeps_its_other_images(recipe, tmp_path):

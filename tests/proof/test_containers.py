@@ -209,12 +209,33 @@ def test_an_unset_variable_stops_the_build_before_a_layer_is_read(shop, tmp_path
     assert report["recipes"] == []
 
 
-def test_a_foreign_platform_is_not_run(engine, tmp_path):
+def test_a_foreign_platform_stops_the_run_unless_all_were_asked_for(engine, tmp_path):
     base = write_layout(tmp_path / "base", [package(SITE_PACKAGES)], architecture="s390x")
-    flags = ["--platform", "linux/s390x", "--output", f"oci:{tmp_path}/out"]
-    report = report_of("build", "-r", write_recipe(tmp_path, probes=[PROBE]), "--image", base, *flags)
+    recipe = write_recipe(tmp_path, probes=[PROBE])
+    build = ["build", "-r", recipe, "--image", base, "--output", f"oci:{tmp_path}/out"]
+    for command in (build, ["verify", base, "-r", recipe]):
+        report = report_of(*command, "--platform", "linux/s390x", exits=3)
+        assert "--verify static" in report["error"]["hint"]
+        assert report["recipes"] == []
+    assert not (tmp_path / "out").exists()
+    report = report_of(*build, "--platform", "all")
     assert set(results(report).values()) == {"not-run"}
     assert "the image is for linux/s390x" in check_named(report, "adds")["detail"]
+
+
+def test_a_probe_keeps_its_assertions_under_optimisation_and_can_spawn_workers(shop, tmp_path):
+    spawns = (
+        "import multiprocessing\ndef work(): raise SystemExit(4)\nif __name__ == '__main__':\n"
+        "    worker = multiprocessing.get_context('spawn').Process(target=work)\n"
+        "    worker.start(); worker.join(); raise SystemExit(worker.exitcode != 4)"
+    )
+    probes = [
+        {"name": "asserts", "code": "assert 1 == 2", "env": {"PYTHONOPTIMIZE": "1"}},
+        {"name": "spawns", "code": spawns},
+    ]
+    report = shop.build(tmp_path, probes=probes, exits=1)
+    assert "AssertionError" in check_named(report, "asserts")["detail"]
+    assert results(report)["spawns"] == "passed", check_named(report, "spawns")
 
 
 def test_secrets_reach_the_server_and_nothing_else(shop, tmp_path):
