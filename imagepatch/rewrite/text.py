@@ -44,9 +44,11 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
             return EditResult(Outcome.PRESENT, source, numbers(done))
         message = f"no `{_brief(edit.old)}` to change in {path}"
         return failure(Outcome.DRIFTED, message, _drift_hint(old, source, done), "new text", done)
-    if _apart(to_do) != to_do:
+    # Overlapping places are in doubt unless reading from either end picks the same ones.
+    if _apart(to_do) != _mirrored(_apart(_mirrored(to_do))):
         message = f"the places where `{_brief(edit.old)}` occurs overlap"
         return failure(Outcome.MISMATCH, message, "Add some of what surrounds it to `text`.", "found", to_do)
+    to_do = _apart(to_do)
     if edit.count not in ("all", len(to_do)):
         message = f"`{_brief(edit.old)}` occurs in {len(to_do)} place(s), and `count` is {edit.count}"
         hint = f"Add some of what surrounds it to `text`, or set `count: {len(to_do)}`."
@@ -89,6 +91,10 @@ def _apart(spans: list[Span]) -> list[Span]:
         if not kept or kept[-1][1] <= span[0]:
             kept.append(span)
     return kept
+
+
+def _mirrored(spans: list[Span]) -> list[Span]:
+    return [(-end, -start) for start, end in reversed(spans)]
 
 
 def _places_to_change(old: bytes, new: bytes, source: bytes) -> list[Span]:

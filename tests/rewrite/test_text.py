@@ -74,3 +74,9 @@ def test_no_edit_applies_twice(old, new, source):
         assert run(old, new, first.source, "all").source == first.source
         if first.outcome == "applied" and old not in new:
             assert first.source.decode() == source.replace(old, new)
+
+
+def test_places_that_fill_a_run_exactly_are_not_in_doubt():
+    edit = ReplaceText("  ", "\t", "all")
+    assert replace_text(edit, b"    x", "f").source == b"\t\tx"
+    assert replace_text(edit, b"   x", "f").outcome == "mismatch"
