@@ -60,6 +60,8 @@ def import_path_of(
         and MOVES_PATH_HEAD.search(text_of(files, start.script or ""))
     ):
         path.doubts.append(f"{start.script} changes sys.path")
+    if MOVES_PATH_HEAD.search(start.code):
+        path.doubts.append("the code after `python -c` changes sys.path")
     return path
 
 

@@ -298,3 +298,26 @@ class TestAPathFromTheTopOfACheckout:
     def test_it_has_the_name_that_it_is_imported_by(self):
         image = environment(self.CHECKOUT, {f"{SITE}/demo.pth": "/work/python"}, WorkingDir="/work")
         assert image.locate(f"python/{FILE}") == Found(f"/work/python/{FILE}", "demo.core")
+
+
+class TestIncompleteTrees:
+    BARE_VENV = DEMO | package(VENV_SITE) | {"/opt/venv/pyvenv.cfg": VENV["/opt/venv/pyvenv.cfg"]}
+
+    @pytest.mark.parametrize(
+        "stub", ["", "#!/bin/sh\nexit 0\n", "#!/bin/false\n", "#!/usr/bin/env python3\n"]
+    )
+    def test_a_script_that_wraps_nothing_stands_for_the_interpreter(self, stub):
+        image = environment(BOTH, {"/usr/local/bin/python3.12": program(stub)}, Cmd=["python3", "-m", "x"])
+        assert image.locate(FILE).path == f"{SITE}/{FILE}"
+
+    @pytest.mark.parametrize(
+        "config", [{"Env": ["PATH=/opt/venv/bin:/bin"]}, {"Cmd": ["/opt/venv/bin/python"]}]
+    )
+    def test_a_venv_without_its_python_is_not_passed_over(self, config):
+        assert environment(self.BARE_VENV, **config).locate(FILE).path == f"{VENV_SITE}/{FILE}"
+        other = {"/bin/python3": symlink("/usr/local/bin/python3")}
+        assert len(environment(self.BARE_VENV, PYTHON, other, **config).locate(FILE).copies) == 2
+
+    def test_nor_is_it_in_a_tree_without_a_config(self):
+        files = environment(self.BARE_VENV, PYTHON).files
+        assert len(Environment(files, Launch(is_known=False)).locate(FILE).copies) == 2

@@ -73,6 +73,19 @@ def after(script, *arguments):
         (f"while true; do {IN_VENV} || sleep 1; done", VENV_SITE),
         ("source /mounted/later.sh; export PATH=/opt/venv/bin:$PATH; exec sleep infinity", VENV_SITE),
         ('source /mounted/later.sh || true; exec "$(which python3)" -m serve', SITE),
+        (f"exec /mounted/wrapper {IN_VENV}", VENV_SITE),
+        (f"exec -a server {IN_VENV}", VENV_SITE),
+        (f"own-init {IN_VENV}", VENV_SITE),
+        ("exec /opt/venv/bin/mounted-server", VENV_SITE),
+        ("sudo chmod 1 /x; exec python3 -m serve", SITE),
+        ("export 'PYTHONPATH=/src'; python3 -m serve", "/src"),
+        ("V=PYTHONPATH=/src; export $V; python3 -m serve", "/src"),
+        (': "${P:=/src}"; export PYTHONPATH=$P; python3 -m serve', "/src"),
+        ("[ -f /opt/venv ] || export PYTHONPATH=/src; python3 -m serve", "/src"),
+        ("f() { local PYTHONPATH=/x; }; export PYTHONPATH=/src; f; python3 -m serve", "/src"),
+        ('[[ -d "$(dirname /src/x)" ]] && cd /src; [[ $A == "a b" ]]; python3 -m serve', "/src"),
+        ("builtin cd /src; python3 -m serve", "/src"),
+        ("for ((i=1; i<=3; i++)); do echo; done; [[ $a =~ ^(a|b)$ ]]; python3 -m serve", SITE),
     ],
 )
 def test_the_script_leads_to_one_copy(script, site):
@@ -96,6 +109,16 @@ def test_the_script_leads_to_one_copy(script, site):
         ("exec poetry run python3 -m serve", VENV_SITE),
         ("conda activate gone; python3 -m serve", CONDA_SITE),
         ("if then ((( '", VENV_SITE),
+        ("poetry run python3 -m serve", VENV_SITE),
+        ("supervisord -n", VENV_SITE),
+        ("sudo -u app python3 -m serve", USER_SITE),
+        ('while read -r line; do export "$line"; done < /.env; exec python3 -m serve', "/src"),
+        ("read P < /where; PYTHONPATH=$P exec python3 -m serve", "/src"),
+        ("source <(cat /where); python3 -m serve", VENV_SITE),
+        (". /opt/venv/bin/activate; deactivate; python3 -m serve", VENV_SITE),
+        ("""python3 -c 'import sys; sys.path.insert(0, "/src"); import demo'""", "/src"),
+        ("python3 -m uvicorn --app-dir /src app:app", "/src"),
+        ("exec python3.10 -m serve", VENV_SITE),
         ("exec /start", VENV_SITE),
         ("f() { f; f; }; f", VENV_SITE),
         ("(" * 5000, VENV_SITE),
@@ -130,6 +153,7 @@ def test_a_config_may_leave_out_anything():
 WORDS = """
 if then else fi for in do done case esac while function exec source eval export cd set shift exit
 python3 env sh uv conda run activate -c -m -S -u -- X= X=( $X ${X:- ${@:2} $1 "$@" $( <<E [[ ]] [ -f
+${X:= local read
 """
 PIECES = (
     *WORDS.split(),
@@ -144,3 +168,30 @@ def test_no_script_crashes_it(script):
     files = MemoryFiles({f"{SITE}/{FILE}": b"", "/usr/local/bin/python3": b""})
     place = Environment(files, Launch(entrypoint=("bash", "-c", script))).locate(FILE)
     assert isinstance(place, Found | Missing | Ambiguous)
+
+
+GPU_BASE = {
+    "/opt/gpu/start.sh": program("""#!/bin/bash
+shopt -s nullglob extglob
+here="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
+declare -a parts=( "${here}/parts"/*@(.txt|.sh) )
+rule() { local -r width="$1"; local i; for ((i=0; i<$width; i++)); do echo -n =; done; }
+for part in "${parts[@]}"; do case "${part}" in *.txt) cat "${part}";; *.sh) source "${part}";; esac; done
+if [[ $# -eq 0 ]]; then exec "/bin/bash"; else exec "$@"; fi
+"""),
+    "/opt/gpu/parts/1.sh": """rule $((${#PRODUCT} + 6)); (($(nproc) > 1)) || echo slow
+key="$(echo "${PRODUCT}" | tr [:lower:] [:upper:] | sed 's/ /_/g')_VERSION"; echo "${!key}"
+driver=$( ( IFS=: ; for d in ${LD_LIBRARY_PATH}; do ls $d/libcuda.so.1 2>/dev/null | grep -v x; done) )
+if [[ -z "${driver}" || "$(uname -m)" != x86* ]]; then export CPU_ONLY=1; fi
+""",
+    "/opt/gpu/parts/2.txt": "Terms (of use",
+    "/etc/shell-start": """seen="${HOME}/.$(hostname).seen"
+if [ -s "${seen}" ]; then . "${seen}"; fi
+""",
+}
+
+
+@pytest.mark.parametrize("command", [[], ["/bin/bash"], ["python3", "-m", "serve"]])
+def test_the_checks_of_a_gpu_base_image_leave_no_doubt(command):
+    config = {"Entrypoint": ["/opt/gpu/start.sh"], "Cmd": command, "Env": ["BASH_ENV=/etc/shell-start"]}
+    assert environment(IMAGE, GPU_BASE, **config).locate(FILE).path == f"{SITE}/{FILE}"

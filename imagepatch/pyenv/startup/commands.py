@@ -21,17 +21,18 @@ MAX_STEPS = 5_000
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 WRAPPERS = re.compile(
     r"tini(-static)?|docker-init|dumb-init|catatonit|busybox|command|nohup|nice|ionice|setsid|stdbuf|time"
-    r"|timeout|taskset|numactl|chrt|setpriv|sudo|flock|mpirun|mpiexec|nsys"
+    r"|timeout|taskset|numactl|chrt|setpriv|flock|mpirun|mpiexec|nsys"
 )
 UNKNOWN_PROGRAM = "a start-up script runs a program that is chosen at run time"
 USER_SWITCHERS = ("gosu", "su-exec")
-OPAQUE_RUNNERS = ("poetry", "pipenv", "pdm", "pixi", "hatch", "uvx", "supervisord", "su", "runuser")
+OPAQUE_RUNNERS = ("poetry", "pipenv", "pdm", "pixi", "hatch", "uvx", "supervisord", "su", "runuser", "sudo")
 # pip and uv write this where a shebang would be too long or hold a space.
 TRAMPOLINE = re.compile(r"#!/bin/sh\n'''exec' (.*)\n' '''")
 
 # The system's own scripts, such as ldconfig and zgrep, are long and start no server.
 SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 MAY_START_PYTHON = re.compile(r"python|vllm|sglang|activate")
+SERVER_COMMAND = re.compile(r"python[\d.]* (-\w+ )*(-m|\S+\.py)|(vllm|sglang) serve")
 
 
 class CommandFollower:
@@ -42,23 +43,29 @@ class CommandFollower:
         self._files = files
         self._doubts = doubts
         self._steps = 0
-        self._ran_unknown = False
+        self._unfollowed = ""
 
     def pythons_of(self, process: Process) -> list[Process]:
-        self._steps, self._ran_unknown = 0, False
+        self._steps, self._unfollowed = 0, ""
         try:
             started = self._follow(process, lasting=True)
         except (UnreadableScriptError, RecursionError):
             self._doubts.interpreter.append("a start-up script could not be followed")
             return [process.running()]
-        if self._ran_unknown and not any(one.words for one in started):
-            self._doubts.interpreter.append(UNKNOWN_PROGRAM)
+        if self._unfollowed and not any(one.words for one in started):
+            self._doubts.interpreter.append(self._unfollowed)
         return started or [process.running()]
 
     def _count_step(self) -> None:
         self._steps += 1
         if self._steps > MAX_STEPS:
             raise UnreadableScriptError
+
+    def _cannot_follow(self, reason: str, may_serve: bool) -> None:
+        """Any other command counts only if no Python is found at all."""
+        self._unfollowed = reason
+        if may_serve:
+            self._doubts.interpreter.append(reason)
 
     def _follow(self, process: Process, lasting: bool) -> list[Process]:
         self._count_step()
@@ -67,9 +74,7 @@ class CommandFollower:
         program, *arguments = process.words
         name = posixpath.basename(program)
         if UNKNOWN in program:
-            self._ran_unknown = True
-            if lasting or PYTHON_NAME.fullmatch(name):
-                self._doubts.interpreter.append(UNKNOWN_PROGRAM)
+            self._cannot_follow(UNKNOWN_PROGRAM, lasting or bool(PYTHON_NAME.fullmatch(name)))
             return [process.running()]
         if name in SHELLS:
             return self._shell(process)
@@ -83,15 +88,17 @@ class CommandFollower:
         if name in (*managers.CONDA_PROGRAMS, "uv") and "run" in arguments:
             return self._managed(process, lasting)
         if name in OPAQUE_RUNNERS:
-            self._doubts.interpreter += [f"`{name}` picks the environment at run time"] * lasting
+            may_serve = lasting or "run" in arguments or bool(MAY_START_PYTHON.search(" ".join(arguments)))
+            self._cannot_follow(f"`{name}` picks the environment at run time", may_serve)
             return self._wrapped(process, lasting)
         return self._program(process, lasting)
 
     def _program(self, process: Process, lasting: bool) -> list[Process]:
         program, *arguments = process.words
         path = process.which(self._files, program)
+        may_serve = lasting or bool(SERVER_COMMAND.search(" ".join(process.words)))
         if path is None:
-            return [process.running()]
+            return self._unreadable(process, process.absolute(program), may_serve)
         if "/shims/" in path and is_folder(self._files, path.rpartition("/shims/")[0] + "/versions"):
             if behind := managers.behind_pyenv_shim(self._files, process, path):
                 return self._follow(process.running(behind, *arguments), lasting)
@@ -102,8 +109,10 @@ class CommandFollower:
             for spelling in (path, resolved(self._files, path) or path)
         )
         text = self._script_text(path, only_small=is_python or not lasting)
+        if is_python and "$" not in text and "exec" not in text:
+            text = ""  # A wrapper would hand its arguments on.
         is_system_tool = posixpath.dirname(path) in SYSTEM_FOLDERS and not (is_python or path.endswith(".sh"))
-        if is_system_tool and not lasting and not MAY_START_PYTHON.search(text):
+        if is_system_tool and not may_serve and not MAY_START_PYTHON.search(text):
             return []
         if trampoline := TRAMPOLINE.match(text):
             shell = Shell(self._files, self._doubts, self._follow, self._count_step)
@@ -115,10 +124,23 @@ class CommandFollower:
         elif path.endswith(".sh"):
             started = self._shell(process.running("sh", path, *arguments))
         else:
-            return self._wrapped(process, lasting) if lasting else []
+            return self._unreadable(process, path, may_serve)
         if "/" not in program and process.path_is_unknown_before(path) and any(one.words for one in started):
             self._doubts.interpreter.append("a start-up script adds a folder to PATH at run time")
         return started
+
+    def _unreadable(self, process: Process, path: str, may_serve: bool) -> list[Process]:
+        """A compiled program, or one that is mounted later: a wrapper, or a server of its environment."""
+        if not may_serve:
+            return []
+        folder, name = posixpath.split(path)
+        if managers.is_environment(self._files, posixpath.dirname(folder)):
+            process = process.with_env({"PATH": f"{folder}:{process.env.get('PATH', '')}"})
+        if python := PYTHON_NAME.fullmatch(name):
+            if (python[1] or "/" in process.words[0]) and process.which(self._files, "python3", "python"):
+                self._doubts.interpreter.append(f"the image has no {process.words[0]}, which it starts")
+            return [process.running()]
+        return self._wrapped(process, lasting=True)
 
     def _script_text(self, path: str, only_small: bool) -> str:
         """Reading a compiled program to learn that it is one would cost a pass over its layer."""

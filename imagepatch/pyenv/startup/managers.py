@@ -23,6 +23,10 @@ def option(words: Sequence[str], *names: str) -> str | None:
     return None
 
 
+def is_environment(files: Files, prefix: str) -> bool:
+    return is_file(files, f"{prefix}/pyvenv.cfg") or is_folder(files, f"{prefix}/conda-meta")
+
+
 def conda_prefix(files: Files, process: Process, name: str, program: str = "conda") -> str | None:
     """The folder of the conda environment with this name or path."""
     if "/" in name:

@@ -9,11 +9,14 @@ from imagepatch.pyenv.accounts import Account
 from imagepatch.pyenv.launch import DEFAULT_PATH, Launch
 from imagepatch.pyenv.lookup import find_named, is_file, is_folder, resolved
 from imagepatch.pyenv.startup.commands import CommandFollower
+from imagepatch.pyenv.startup.managers import is_environment, option
 from imagepatch.pyenv.startup.process import Doubts, Process
 
 SERVER_PROGRAMS = ("vllm", "sglang")
 # They put the working directory first, or run a second Python that may.
 LAUNCHERS = ("uvicorn", "gunicorn", "hypercorn", "granian", "fastapi", "serve", "torchrun", "accelerate")
+# With these, uvicorn and gunicorn put another folder first.
+FOLDER_OPTIONS = ("--app-dir", "--chdir", "--pythonpath")
 IMPORT_FLAGS = "IEsSP"
 
 
@@ -28,6 +31,8 @@ class Start:
     """The working directory or the script's folder, which Python puts first unless told otherwise."""
     script: str | None = None
     pycache_prefix: str = ""
+    code: str = ""
+    """What follows `-c`."""
 
     def variable(self, name: str) -> str:
         """A PYTHON* variable, unless the flags say to ignore those."""
@@ -92,16 +97,30 @@ def _guessed(files: Files, follower: CommandFollower, process: Process) -> list[
         if started.words
         for start in _parsed(files, started)
     ]
+    # An environment that comes first on PATH is meant to serve, even if its Python is only mounted later.
+    for folder in process.env.get("PATH", "").split(":"):
+        if process.with_env({"PATH": folder}).which(files, "python3", "python"):
+            break
+        if is_environment(files, posixpath.dirname(folder)):
+            starts += _parsed(files, process.running(f"{folder}/python"))
+            break
     return starts or [Start(None, process), Start(None, process, head=process.working_dir)]
 
 
 def _of_each_environment(files: Files, process: Process) -> list[Start]:
     markers = (path for name in ("pyvenv.cfg", "conda-meta") for path in find_named(files, name))
     pythons = (f"{posixpath.dirname(path)}/bin/python" for path in markers if "/.cache/" not in path)
-    return [Start(python, process.running(python)) for python in pythons if is_file(files, python)]
+    return [Start(python, process.running(python)) for python in pythons]
 
 
 def _parsed(files: Files, process: Process) -> list[Start]:
+    starts = _by_own_options(files, process)
+    folders = filter(None, (option(process.words, name) for name in FOLDER_OPTIONS))
+    heads = [process.absolute(folder) for listed in folders for folder in listed.split(",")]
+    return starts + [replace(starts[0], head=head) for head in heads]
+
+
+def _by_own_options(files: Files, process: Process) -> list[Start]:
     """Read Python's own options. Where the rest leaves the head of the path open, both forms are given."""
     interpreter, *words = process.words
     start = Start(interpreter, process)
@@ -112,7 +131,8 @@ def _parsed(files: Files, process: Process) -> list[Start]:
             continue
         for at, letter in enumerate(word[1:], 2):
             if letter in "cm":
-                return [replace(start, head=process.working_dir)]
+                code = word[at:] or "".join(words[:1])
+                return [replace(start, head=process.working_dir, code=code if letter == "c" else "")]
             if letter in "WX":
                 value = word[at:] or (words.pop(0) if words else "")
                 if value.startswith("pycache_prefix="):

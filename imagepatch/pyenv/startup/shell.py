@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 from imagepatch.files import Files
-from imagepatch.pyenv.lookup import entry_at, glob, is_file, resolved, text_of
+from imagepatch.pyenv.lookup import entry_at, glob, is_file, is_folder, resolved, text_of
 from imagepatch.pyenv.startup import shell_syntax as syntax
 from imagepatch.pyenv.startup.managers import CONDA_PROGRAMS, conda_prefix
 from imagepatch.pyenv.startup.process import Doubts, Process
@@ -18,6 +18,8 @@ from imagepatch.pyenv.startup.shell_words import BREAK, UNKNOWN, Expander, Value
 DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 # They define the `conda` function, whose effect is known without them.
 CONDA_HOOKS = ("conda.sh", "mamba.sh", "micromamba.sh")
+FILE_TESTS = {"-f": is_file, "-d": is_folder, **dict.fromkeys(("-e", "-x", "-r", "-s"), entry_at)}
+ASSIGNS_DEFAULT = re.compile(r"\$\{([A-Za-z_]\w*):?=")
 
 Ends = tuple[State | None, State | None]
 """The state after a command when it succeeds, and when it fails. None: that cannot happen."""
@@ -39,6 +41,7 @@ class Shell:
         self._count_step = count_step
         self._functions: dict[str, syntax.Command] = {}
         self._returned: list[State] = []
+        self._locals: set[str] = set()
         self._lasting: list[Process] = []
 
     def run(self, script: str, process: Process, profiles: Sequence[str]) -> list[Process]:
@@ -125,13 +128,9 @@ class Shell:
         return end.output if end else (UNKNOWN,)
 
     def _assign(self, word: str, state: State, export: bool) -> State:
-        assignment = syntax.ASSIGNMENT.fullmatch(word) or syntax.ASSIGNMENT.fullmatch(word.strip('"'))
+        assignment = syntax.ASSIGNMENT.fullmatch(word)
         if not assignment:
-            if export and ("$(" in word or "`" in word):
-                self._doubts.import_path.append(
-                    "a start-up script exports variables that are read at run time"
-                )
-            return state.export(word) if export else state
+            return merged(*(self._declare(one, state, export) for one in self._expand(word, state))) or state
         name, appends, text = assignment.groups()
         if text.startswith("("):
             items = [self._expand(item, state) for item in syntax.tokens(text[1:-1]) if item != "\n"]
@@ -143,7 +142,33 @@ class Shell:
         state = state.assign(name, values)
         return state.export(name) if export else state
 
+    def _declare(self, expanded: str, state: State, export: bool) -> State:
+        """For words that show their names only once expanded, as in `export "$line"`."""
+        for word in fields(expanded):
+            name, equals, value = word.partition("=")
+            if UNKNOWN in name and export:
+                self._doubts.import_path.append(
+                    "a start-up script exports variables that are read at run time"
+                )
+            elif name.isidentifier():
+                state = state.assign(name, (value,)) if equals else state
+                state = state.export(name) if export else state
+        return state
+
+    def _with_defaults(self, words: list[str], state: State) -> State:
+        """`${NAME:=value}` assigns wherever it stands."""
+        for word in words:
+            for found in ASSIGNS_DEFAULT.finditer(word):
+                parameter = word[found.start() : syntax.end_of_group(word, found.start() + 1)]
+                state = state.assign(found[1], self._expand(f'"{parameter}"', state))
+        return state
+
     def _simple(self, words: list[str], state: State) -> Ends:
+        if words[0].startswith("(("):  # Arithmetic runs no program.
+            return state, state
+        state = self._with_defaults(words, state)
+        if words[0] == "local":
+            self._locals.update(word.partition("=")[0] for word in words[1:])
         if words[0] in DECLARATIONS:
             for word in words[1:]:
                 state = self._assign(word, state, export=words[0] == "export" or "-x" in words)
@@ -168,6 +193,10 @@ class Shell:
         name, *arguments = words
         if name in (*CONDA_PROGRAMS, "source", ".") and arguments[:1] == ["activate"]:
             return self._activate_conda(state, arguments[1:]), None
+        if name in (*CONDA_PROGRAMS, "source", ".") and arguments[:1] == ["deactivate"]:
+            return self._command(arguments, state)
+        if name in ("builtin", "command") and arguments[:1] in (["cd"], ["source"], ["."], ["exec"]):
+            return self._command(arguments, state)
         if name in self._functions:
             return self._call(self._functions[name], state, {"@": (BREAK.join(arguments),)})
         if changed := state.after_builtin(name, arguments):
@@ -188,12 +217,15 @@ class Shell:
             case "eval", _:
                 self._doubts.interpreter.append("a start-up script evaluates text that is made at run time")
                 return state, state
-            case "[" | "test", ["-e" | "-f" | "-d" | "-x" | "-r" | "-s", path, *rest] if (
-                rest in ([], ["]"]) and UNKNOWN not in path
+            case "[" | "test", [test, path, *rest] if (
+                test in FILE_TESTS and rest in ([], ["]"]) and UNKNOWN not in state.process().absolute(path)
             ):
-                return (
-                    (state, None) if entry_at(self._files, state.process().absolute(path)) else (None, state)
-                )
+                holds = FILE_TESTS[test](self._files, state.process().absolute(path))
+                return (state, None) if holds else (None, state)
+            case "read" | "mapfile" | "readarray", _:
+                for variable in filter(str.isidentifier, arguments or ["REPLY"]):
+                    state = state.assign(variable, (UNKNOWN,))
+                return state, state
             case "exec", [_, *_]:
                 self._lasting += self._started(arguments, state, replaces_shell=True)
             case "return", _:
@@ -233,14 +265,20 @@ class Shell:
 
     def _call(self, body: syntax.Command, state: State, local: Mapping[str, Values]) -> Ends:
         outer, self._returned = self._returned, []
+        outer_locals, self._locals = self._locals, set(local)
         ends = self._run(body, replace(state, variables={**state.variables, **local}))
         after, self._returned = merged(*ends, *self._returned), outer
-        for name in local:
+        for name in self._locals:
             after = after and after.assign(name, state.values(name))
+        self._locals = outer_locals
         return after, after
 
     def _source(self, state: State, script: str, arguments: Sequence[str] = ()) -> Ends:
         folder, name = posixpath.split(script)
+        only_name_varies = UNKNOWN in name and UNKNOWN not in folder + name[0]
+        # NVIDIA's scripts keep a file for each host name, and the image has none.
+        if only_name_varies and not glob(self._files, script.replace(UNKNOWN, "*")):
+            return None, state
         if UNKNOWN in script:
             self._doubts.interpreter.append("a start-up script sources a file that is chosen at run time")
         elif name == "activate" and is_file(self._files, f"{folder}/../pyvenv.cfg"):

@@ -52,6 +52,8 @@ class State:
                 target = operands[0] if operands else UNKNOWN if arguments else self.values("HOME")[0]
                 folders = (posixpath.normpath(posixpath.join(old, target)) for old in self.values("PWD"))
                 return self.assign("PWD", either(UNKNOWN if UNKNOWN in target else new for new in folders))
+            case "deactivate":
+                return self.activate(UNKNOWN)
             case "popd":
                 return self.assign("PWD", (UNKNOWN,))
             case "unset":

@@ -108,6 +108,12 @@ def _end_of_word(text: str, start: int) -> int:
     return at
 
 
+def _unary_test(condition: str) -> tuple[str, ...]:
+    """The two words of a condition such as `-f PATH`. Any other may go either way, and needs none."""
+    unary = re.fullmatch(r"(-\w)\s+(.+)", condition)
+    return unary.groups() if unary and _end_of_word(unary[2], 0) == len(unary[2]) else ()
+
+
 def tokens(text: str) -> Iterator[str]:
     """Words and operators, without comments, redirections and here-documents."""
     at = 0
@@ -116,7 +122,7 @@ def tokens(text: str) -> Iterator[str]:
         if found := _BLANK.match(text, at):
             at = found.end()
         elif found := _CONDITION.match(text, at):
-            yield from ("[", *(word for word in found[1].split() if word not in _SEPARATORS), "]")
+            yield from ("[", *_unary_test(found[1].strip()), "]")
             at = found.end()
         elif found := _REDIRECTION.match(text, at):
             at = _end_of_word(text, found.end())

@@ -37,6 +37,8 @@ class Expander:
         self._output_of = output_of
 
     def expand(self, word: str, quoted: bool = False) -> Values:
+        if not quoted and word.startswith("<("):
+            return (UNKNOWN,)
         values: Values = ("",)
         at = 0
         if not quoted and (word == "~" or word.startswith("~/")):
@@ -59,6 +61,8 @@ class Expander:
         if character == "`":
             end = end_of_group(word, at)
             values = self._output_of(word[at + 1 : end - 1])
+        elif word.startswith("$((", at):
+            values, end = (UNKNOWN,), end_of_group(word, at + 1)
         elif word.startswith(("$(", "${"), at):
             end = end_of_group(word, at + 1)
             inner = word[at + 2 : end - 1]
