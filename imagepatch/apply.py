@@ -15,6 +15,7 @@ from imagepatch.plan.static import read_back, static_checks
 from imagepatch.progress import Progress
 from imagepatch.proof.agenda import IMPORTS
 from imagepatch.proving import demand_no_failure, patched_files
+from imagepatch.pyenv.environment import Environment
 from imagepatch.pyenv.folder import FolderFiles
 from imagepatch.pyenv.launch import Launch
 from imagepatch.recipe.load import Recipe
@@ -58,7 +59,19 @@ def environment_of(python: str | None, recipes: Sequence[Recipe]) -> Place:
             )
     # The interpreter has said where it looks, so the rest of the machine is not searched.
     files = FolderFiles(Path("/"), searchable=False)
+    if not (python or named):
+        _refuse_other_servers(files, host)
     return Place(files, host.launch, real_path(files, host.prefix), host)
+
+
+def _refuse_other_servers(files: FolderFiles, host: HostPython) -> None:
+    """The python3 on PATH is only a guess, and a server's own script may belong to another."""
+    for start in Environment(files, Launch(dict(os.environ), working_dir=str(Path.cwd()))).starts:
+        if start.script and start.interpreter and HostPython.named(start.interpreter).prefix != host.prefix:
+            raise UsageError(
+                f"{start.script} runs on {start.interpreter}, but the python3 on PATH is {host.executable}",
+                f"Name the interpreter that serves with --python. {NOTHING_CHANGED}",
+            )
 
 
 def apply(place: Place, recipes: Sequence[Recipe], progress: Progress, report: Report) -> None:

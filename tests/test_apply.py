@@ -186,3 +186,13 @@ def test_an_absolute_path_to_a_copy_that_does_not_serve_fails(make_venv, tmp_pat
     report = report_of("apply", "-r", tmp_path / "absolute.yaml", "--python", python, exits=1)
     assert ("interpreter", "failed") in results(report)
     assert six.read_bytes() == before
+
+
+def test_a_server_of_another_python_is_not_passed_over(make_venv, tmp_path):
+    python, serving = make_venv("venv"), make_venv("serving")
+    script = write_tree(python.parent, {"vllm": f"#!{serving}\n"}) / "vllm"
+    script.chmod(0o755)
+    call, env = ("apply", "-r", tmp_path / "six.yaml"), {"PATH": str(python.parent)}
+    assert str(serving) in report_of(*call, env=env, exits=2)["error"]["message"]
+    script.write_text(f"#!{python}\n")
+    assert report_of(*call, env=env)["recipes"][0]["outcome"] == "applied"
