@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise, takewhile
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn, TypeVar
@@ -130,7 +131,7 @@ def _finish(report: Report | ImagesReport, as_json: bool, lines: Iterable[Line],
 
 
 def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoReturn:
-    """A call that could not be parsed still gets its report under `--json`."""
+    """A call that could not be parsed still gets its report under `--json` or `--format json`."""
     if not arguments:
         print(error.format_message(), file=sys.stderr)
     else:
@@ -138,5 +139,10 @@ def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoRetu
         hint = f"See `{context.command_path if context else 'imagepatch'} --help`."
         report = ImagesReport() if arguments[0] in ("plan", "audit") else Report()
         report.error = ErrorReport(error.format_message().replace(": Value error, ", ": "), hint)
-        _finish(report, "--json" in arguments, (), UsageError.exit_code)
+        _finish(report, _asks_for_json(arguments), (), UsageError.exit_code)
     sys.exit(UsageError.exit_code)
+
+
+def _asks_for_json(arguments: Sequence[str]) -> bool:
+    flags = list(takewhile(lambda word: word != "--", arguments))
+    return "--json" in flags or "--format=json" in flags or ("--format", "json") in pairwise(flags)

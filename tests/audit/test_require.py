@@ -1,5 +1,6 @@
 """`audit --require` on images patched by any means, or not at all."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -22,7 +23,7 @@ from tests.audit.variants import (
     write_recipe,
 )
 from tests.support.images import SITE, digest_of, layer
-from tests.support.programs import report_of
+from tests.support.programs import imagepatch, report_of
 
 CODEMOD = """
 import pathlib, libcst
@@ -136,3 +137,10 @@ def test_a_codemod_is_never_run_so_only_the_record_can_vouch_for_it(built, tmp_p
 @pytest.mark.parametrize("words", [[], ["UPPER/Case"], ["oci:x", "--format=table"], ["--from=absent.yaml"]])
 def test_a_wrong_call(words):
     assert report_of("audit", *words, exits=2)["error"]["hint"]
+
+
+@pytest.mark.parametrize("words", [["--format", "json"], ["--format=json"]])
+def test_a_call_that_cannot_be_parsed_still_gets_its_json(words):
+    report = json.loads(imagepatch("audit", "--bogus", *words, exits=2).stdout)
+    assert (report["ok"], report["images"]) == (False, [])
+    assert "--bogus" in report["error"]["message"]
