@@ -79,3 +79,21 @@ def test_inputs_stay_data(run_action, tmp_path):
     assert (code, list(outputs)) == (2, ["report"])
     assert not (tmp_path / "ran").exists()
     assert "```` &lt;script&gt;" in summary
+
+
+def test_the_fleet_audit_example_leaves_no_file_out(tmp_path):
+    names = ["deploy/a.yaml", "deploy/host b/compose.yml"]
+    for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("services: {web: {build: .}}")
+    (tmp_path / "fixes").mkdir()
+    write_recipe(tmp_path / "fixes")
+    script = yaml.safe_load((ROOT / ".github/examples/audit.yml").read_text())["jobs"]["audit"]["steps"][-1][
+        "run"
+    ]
+    env = {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary"}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", script], env=os.environ | env, cwd=tmp_path, check=False
+    )
+    assert done.returncode == 1
+    assert all(f"| {name}:web |" in (tmp_path / "summary").read_text() for name in names)

@@ -39,5 +39,6 @@ jobs:
         # Naming the shell turns on pipefail, so that tee does not hide a failure.
         shell: bash
         run: |
-          files=(deploy/*.yaml)
+          shopt -s globstar nullglob
+          files=(deploy/**/*.{yaml,yml})
           imagepatch audit --require fixes "${files[@]/#/--from=}" --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
