@@ -37,6 +37,9 @@ class Evidence(NamedTuple):
             for digest, report in self.found
         ]
 
+    def without_passes(self, lack: str) -> "Evidence":
+        return Evidence([each for each in self.found if not _passed(each.report)], self.notes, lack)
+
 
 NO_REGISTRY = Evidence(lack="attestations are kept in a registry, and the image was not read from one")
 

@@ -46,6 +46,7 @@ def _properties(facts: list[tuple[str, str]]) -> list[Json]:
 def _container(row: Row) -> Json:
     facts = [
         ("ok", str(row.ok).lower()),
+        ("not-run", "true" if row.not_run else ""),
         ("error", row.error.message if row.error else ""),
         ("platform", row.platform or ""),
         *(("service", service) for service in row.services),

@@ -7,7 +7,7 @@ from imagepatch.audit.patch_layers import layer_checks
 from imagepatch.audit.recorded import recorded_recipes
 from imagepatch.audit.records import label_checks, load_records, record_paths
 from imagepatch.audit.required import required_recipes
-from imagepatch.audit.rows import Row, fails
+from imagepatch.audit.rows import HOLDING, Row, fails
 from imagepatch.audit.serving import Serving
 from imagepatch.files import parents, real_path
 from imagepatch.image.stores import Stores
@@ -33,8 +33,8 @@ class Examination:
     def fill(self, row: Row, serving: Serving) -> None:
         records, checks = self._records_of(serving)
         recorded: list[RecipeReport] = []
-        for record in records.values():
-            reports, found = recorded_recipes(record, serving)
+        for path, record in records.items():
+            reports, found = recorded_recipes(record, path, serving)
             recorded += reports
             checks += found
             row.bases += [build.base for build in record.builds if build.base]
@@ -68,6 +68,11 @@ class Examination:
         return records, checks
 
 
-def add_test_results(row: Row, evidence: Evidence) -> None:
+def add_test_results(row: Row, evidence: Evidence, serving: Serving) -> None:
+    """What was tested is the image, so a container that has other bytes for a fix has no pass for any."""
     row.attestations = evidence.attestations
+    paths = (edit.file for recipe in row.recipes if recipe.outcome in HOLDING for edit in recipe.edits)
+    replaced = next(filter(serving.is_replaced, paths), None) if evidence.found else None
+    if replaced:
+        evidence = evidence.without_passes(f"the image was tested, and the container has another {replaced}")
     row.checks += attested_checks(evidence, row.recipes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from imagepatch.audit.rows import static_check
+from imagepatch.audit.rows import not_run, static_check
 from imagepatch.audit.serving import Serving
 from imagepatch.errors import UsageError
 from imagepatch.plan.vouching import last_applied, why_not_intact
@@ -11,7 +11,7 @@ from imagepatch.report import Check, EditReport, RecipeReport
 from imagepatch.rewrite.results import Outcome
 
 
-def recorded_recipes(record: Record, serving: Serving) -> tuple[list[RecipeReport], list[Check]]:
+def recorded_recipes(record: Record, path: str, serving: Serving) -> tuple[list[RecipeReport], list[Check]]:
     """A recipe keeps its recorded outcome while it is intact, and is `missing` once it is not."""
     reports, checks = [], []
     entries = _standing(record)
@@ -28,6 +28,9 @@ def recorded_recipes(record: Record, serving: Serving) -> tuple[list[RecipeRepor
         reports.append(report)
         if not entry.files:
             report.detail = "as recorded; it has no files of its own to check"
+            if doubt := next(_doubts_without_files(record, path, entry, serving), None):
+                report.outcome, report.detail = Outcome.CLAIMED, f"recorded as {entry.outcome}, but {doubt}"
+                checks.append(not_run("the recorded outcome still holds", report.detail, entry.name))
             continue
         report.edits = list(_edits(record, entry, serving))
         problems = [edit.message for edit in report.edits if edit.message]
@@ -42,6 +45,26 @@ def recorded_recipes(record: Record, serving: Serving) -> tuple[list[RecipeRepor
             if not entry.files and entry.outcome in (Outcome.APPLIED, Outcome.PRESENT):
                 report.outcome = Outcome.CLAIMED
     return reports, checks
+
+
+def _doubts_without_files(
+    record: Record, path: str, entry: RecordedRecipe, serving: Serving
+) -> Iterator[str]:
+    """No hashes stand behind a retired recipe, or one that only asserts or includes."""
+    if entry.outcome is Outcome.SKIPPED:
+        return
+    if not (entry.outcome is Outcome.RETIRED or entry.asserts or any(e.files for e in record.recipes())):
+        yield "the record names no file for it"
+    try:
+        environment = serving.environment(entry.python)
+        for name, version in entry.packages.items():
+            if {each.version for each in environment.distributions(name)} != {version}:
+                yield f"{name} is no longer {version}"
+        named = (each.get("file") for each in (*entry.edits, *entry.asserts))
+        for file in serving.newer_than(path, {name for name in named if isinstance(name, str)}, entry.python):
+            yield f"{file} was written afterwards"
+    except UsageError as error:
+        yield error.message
 
 
 def _standing(record: Record) -> list[RecordedRecipe]:

@@ -28,8 +28,10 @@ class Row(Report, kw_only=True):
     services: list[str] = []
     container: str | None = None
     platform: str | None = None
-    """Set only where the location gave several."""
+    """Set only where the location gave several, or the fleet file names one."""
     unreadable: bool = False
+    not_run: bool = False
+    """The service names no image. The row is never ok, and fails the audit only where a fix is required."""
     record: Result | None = None
     """Whether the record is true of the files. None where there is no sign of one."""
     bases: list[RecordedBase] = []
@@ -39,6 +41,10 @@ class Row(Report, kw_only=True):
     @property
     def reference(self) -> str:
         return self.image.references[0] if self.image and self.image.references else ""
+
+    @property
+    def was_read(self) -> bool:
+        return not (self.unreadable or self.not_run)
 
 
 class AuditReport(ImagesReport, kw_only=True):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from imagepatch.audit.attested import NO_REGISTRY, Evidence, gather, unavailable
 from imagepatch.audit.examine import Examination, add_test_results
-from imagepatch.audit.rows import AuditReport, Row, fails
+from imagepatch.audit.fleet.service import Gap
+from imagepatch.audit.rows import AuditReport, Row, fails, not_run
 from imagepatch.audit.scope import Scope
 from imagepatch.audit.serving import Serving
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
@@ -37,7 +38,7 @@ def audit(
     report.required, report.skipped = [recipe.name for recipe in required], scope.skipped
     auditor = _Auditor(stores, required, platform)
     rows = _rows_of_images(scope)
-    named = [row for row in rows if not row.unreadable]
+    named = [row for row in rows if not row.error]
     sources = in_parallel(lambda row, _: auditor.open(row), named, 2 * WORKERS)
     distinct: dict[object, tuple[Row, Source]] = {}
     jobs: list[Callable[[], list[Row]]] = []
@@ -50,12 +51,12 @@ def audit(
     for row in rows:
         if id(row) in opened:
             jobs.append(partial(auditor.image_rows, row, opened[id(row)]))
-        elif row.unreadable:
+        elif row.error:
             jobs.append(partial(list, [row]))
     for image_id in dict.fromkeys(container.image_id for container in scope.containers):
         jobs.append(partial(auditor.container_rows, [c for c in scope.containers if c.image_id == image_id]))
     report.images = [row for done in in_parallel(lambda job, _: job(), jobs, WORKERS) for row in done]
-    _conclude(report.images)
+    _conclude(report.images, bool(required))
 
 
 def _rows_of_images(scope: Scope) -> list[Row]:
@@ -63,16 +64,21 @@ def _rows_of_images(scope: Scope) -> list[Row]:
     rows: dict[object, Row] = {}
     for image in scope.images:
         row = Row(image=ImageReport([image]))
-        _merge(rows.setdefault(_place(image), row), row)
+        _merge(rows.setdefault((_place(image), None), row), row)
     for service in scope.services:
         row = Row(image=ImageReport([service.image] if service.image else []), services=[service.name])
         key: object = service
-        if service.image is None:
-            hint = "Give it an `image`, audit it with --running, or leave it out with --skip."
+        if service.image is not None:
+            row.platform = service.platform
+            with _guarded(row):
+                key = _place(service.image), service.platform
+        elif service.gap is Gap.UNRESOLVED:
+            hint = "Set the variable, in the environment or in .env, or leave the service out with --skip."
             _give_up(row, SurroundingsError(f"there is no image to read: {service.problem}", hint))
         else:
-            with _guarded(row):
-                key = _place(service.image)
+            hint = "Give it an `image`, audit it with --running, or leave it out with --skip."
+            row.not_run, row.error = True, ErrorReport(f"not audited: {service.problem}", hint)
+            row.checks = [not_run("the service's image", service.problem)]
         _merge(rows.setdefault(key, row), row)
     return list(rows.values())
 
@@ -119,17 +125,19 @@ def _judge(row: Row) -> None:
         row.error = ErrorReport("\n".join(reasons), hint)
 
 
-def _conclude(rows: Sequence[Row]) -> None:
-    failed = [row for row in rows if not row.ok]
+def _conclude(rows: Sequence[Row], fixes_are_required: bool) -> None:
+    """A service that is built on the spot may well start from the image that lacks a required fix."""
+    failed = [row for row in rows if not row.ok and (fixes_are_required or not row.not_run)]
     unreadable = [row for row in failed if row.unreadable]
-    if not rows:
-        raise UsageError("there is nothing to audit", "No service or running container is left to look at.")
     if failed:
         names = [name for row in failed for name in row.services or [row.reference]]
         more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-        unread = f" ({len(unreadable)} could not be read)" if unreadable else ""
+        counts = {"could not be read": len(unreadable), "with no image": sum(row.not_run for row in failed)}
+        unread = "".join(f" ({count} {what})" for what, count in counts.items() if count)
         message = f"{len(failed)} of {len(rows)} failed the audit{unread}: {', '.join(names[:12])}{more}"
         raise (SurroundingsError if unreadable else CheckError)(message, "The report says why for each.")
+    if all(row.not_run for row in rows):
+        raise UsageError("there is nothing to audit", "No image or running container is left to look at.")
 
 
 def _with_bytecode(files: set[str]) -> set[str]:
@@ -153,7 +161,7 @@ class _Auditor:
 
     def open(self, row: Row) -> Source | None:
         with _guarded(row):
-            return self._stores.open(row.reference, self._platform)
+            return self._stores.open(row.reference, row.platform or self._platform)
         return None
 
     def image_rows(self, named: Row, source: Source) -> list[Row]:
@@ -165,14 +173,14 @@ class _Auditor:
             digest = image.digest if platform else source.digest
             pinned = [str(source.origin.pinned(digest))] if source.origin and digest else []
             described = ImageReport(named.image.references, digest, image.config_digest, pinned)
-            row = Row(image=described, services=named.services, platform=platform)
+            row = Row(image=described, services=named.services, platform=platform or named.platform)
             rows.append(row)
             with _guarded(row):
                 files = self._files(source, image)
                 serving = Serving(files, Launch.from_config(image.config), files)
                 Examination(self._stores, files, self._required).fill(row, serving)
                 if row.recipes:
-                    add_test_results(row, self._evidence(source, image))
+                    add_test_results(row, self._evidence(source, image), serving)
                 _judge(row)
         return rows
 
@@ -198,11 +206,10 @@ class _Auditor:
                 platform, origin = platform_and_origin(engine, container)
                 image.digest = origin.digest if origin else None
                 files, examination = examined(platform)
-                examination.fill(
-                    row, Serving(SearchableContainer(engine, container, files), container.launch, files)
-                )
+                serving = Serving(SearchableContainer(engine, container, files), container.launch, files)
+                examination.fill(row, serving)
                 if row.recipes:
-                    add_test_results(row, evidence(origin, files))
+                    add_test_results(row, evidence(origin, files), serving)
                 _judge(row)
         return rows
 

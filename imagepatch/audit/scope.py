@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from imagepatch.audit.fleet.read import read_fleet
-from imagepatch.audit.fleet.service import Service
+from imagepatch.audit.fleet.service import Gap, Service
 from imagepatch.image.stores import Stores
 
 if TYPE_CHECKING:
@@ -32,13 +32,22 @@ def choose_scope(
         return not matches
 
     listed = [(path, service) for path in dict.fromkeys(fleet_files) for service in read_fleet(path)]
+    defined = {service.name for _, service in listed if service.gap is not Gap.FRAGMENT}
+    in_others = {
+        (path, service)
+        for path, service in listed
+        if service.gap is Gap.FRAGMENT
+        and service.name in defined
+        and all(other.gap is Gap.FRAGMENT for at, other in listed if (at, other.name) == (path, service.name))
+    }
+    listed = [each for each in listed if each not in in_others]
     files_with = Counter(name for _, name in {(path, service.name) for path, service in listed})
     services = []
     for path, service in listed:
         # Two hosts' files often name their services alike, and the point is to tell which one lacks a fix.
         name = f"{path}:{service.name}" if files_with[service.name] > 1 else service.name
         if is_kept([name, service.name]):
-            services.append(Service(name, service.image, service.problem))
+            services.append(service._replace(name=name))
     containers = []
     if running:
         from imagepatch.audit.containers import running_containers

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from imagepatch.audit.rows import not_run
-from imagepatch.files import Files, Kind
+from imagepatch.files import Files, Kind, real_path
 from imagepatch.image.view import ImageFiles
 from imagepatch.pyenv.bytecode import bytecode_of, stale_bytecode
 from imagepatch.pyenv.environment import Environment, Found
@@ -55,6 +55,18 @@ class Serving:
                         "a later layer added it, and an audit runs no Python of the image to compare them"
                     )
                     yield not_run(f"{compiled} was compiled from the fixed source", reason, recipe)
+
+    def newer_than(self, path: str, names: Iterable[str], python: str | None) -> Iterator[str]:
+        """Those of the files that came after the image got `path`, in a layer or in the container."""
+        image = self.image_files
+        if image.stat(path := real_path(image, path)):
+            for _, place in self._found(sorted(names), python):
+                if self.is_replaced(place.path) or image.layer_of(place.path) > image.layer_of(path):
+                    yield place.path
+
+    def is_replaced(self, path: str) -> bool:
+        """Whether a container has a file that is not its image's."""
+        return path.startswith("/") and bool(self.files.stat(path)) and not self._is_from_image(path)
 
     def _found(self, names: Iterable[str], python: str | None) -> Iterator[tuple[str, Found]]:
         for name in names:

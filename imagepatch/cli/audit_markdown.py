@@ -38,9 +38,9 @@ def _table(rows: Iterable[Iterable[str]]) -> Iterator[str]:
 
 def _row(row: Row, with_diff: bool) -> Iterator[str]:
     yield from ("", f"### {_text(title(row))}", "")
-    yield from (f"- {name}: {_text(value)}" for name, value in facts(row) if not row.unreadable)
+    yield from (f"- {name}: {_text(value)}" for name, value in facts(row) if row.was_read)
     if row.error:
-        yield f"- **failed**: {_text(row.error.message)}"
+        yield f"- **{Result.NOT_RUN if row.not_run else 'failed'}**: {_text(row.error.message)}"
     if row.recipes:
         lines = (
             [each.name, each.outcome, packages(each), each.summary, " ".join(each.links)]

@@ -19,7 +19,9 @@ def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
             yield []
         elif row.error:
             yield [Span(title(row), "bold")]
-            yield from error_lines(row.error)
+            yield from (
+                block(f"{row.error.message}\n  {row.error.hint}") if row.not_run else error_lines(row.error)
+            )
             yield []
     if len(report.images) > 1 or any(row.services for row in report.images):
         yield from table(grid(report))
@@ -27,7 +29,7 @@ def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
 
 
 def is_shown_in_full(row: Row, with_diff: bool) -> bool:
-    return not row.unreadable and (with_diff or not row.services)
+    return row.was_read and (with_diff or not row.services)
 
 
 def title(row: Row) -> str:
@@ -56,6 +58,8 @@ def notes(report: AuditReport) -> Iterator[str]:
         yield UNSIGNED
     if any(row.services and not row.container for row in report.images):
         yield "A fleet file's start-up commands and mounts were not looked at; --running sees both."
+    if unaudited := [name for row in report.images if row.not_run for name in row.services]:
+        yield "Not audited, for lack of an image: " + ", ".join(unaudited)
     if report.skipped:
         yield "Skipped: " + ", ".join(report.skipped)
 
@@ -67,7 +71,7 @@ def _row_lines(row: Row, with_diff: bool) -> Iterator[Line]:
         yield []
         yield [Span(recipe.name, "bold"), "  ", _outcome(recipe), "  ", Span(packages(recipe), "dim")]
         yield from block(recipe.summary, "  ")
-        yield from (["  ", Span(link, "dim")] for link in recipe.links)
+        yield from ([Span(f"  {link}", "dim")] for link in recipe.links)
         yield from block("" if fails(recipe) else recipe.detail, "  ")
         files = dict.fromkeys((edit.outcome, edit.file) for edit in recipe.edits)
         yield from table([[outcome_span(outcome), file] for outcome, file in files], "  ")
@@ -87,7 +91,7 @@ def grid(report: AuditReport) -> list[list[Span]]:
     lines = [[Span(text, "bold") for text in ("service", "image", *names, "record", "tests", "audit")]]
     for row in report.images:
         outcomes = {recipe.name: _outcome(recipe) for recipe in row.recipes}
-        unknown = Span("?" if row.unreadable else "-")
+        unknown = Span(Result.NOT_RUN, "yellow") if row.not_run else Span("?" if row.unreadable else "-")
         name, at, digest = row.reference.partition("@sha256:")
         cells = [
             Span(" ".join(filter(None, (name + at + digest[:12], row.platform))) or "-"),
@@ -96,11 +100,15 @@ def grid(report: AuditReport) -> list[list[Span]]:
                 row.record or Result.NOT_RUN, unknown
             ),
             _tests(row) or unknown,
-            Span("ok", "green") if row.ok else Span("unreadable" if row.unreadable else "failed", "bold red"),
+            unknown if row.not_run else _verdict(row),
         ]
         services = row.services[:1] if row.container else row.services
         lines += [[Span(service), *cells] for service in services or ["-"]]
     return lines
+
+
+def _verdict(row: Row) -> Span:
+    return Span("ok", "green") if row.ok else Span("unreadable" if row.unreadable else "failed", "bold red")
 
 
 def _outcome(recipe: RecipeReport) -> Span:

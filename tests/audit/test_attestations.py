@@ -2,18 +2,28 @@
 
 import base64
 import json
+from collections import defaultdict
 
 import pytest
 
-from imagepatch.audit.statement import MEDIA_TYPE, PREDICATE_TYPE
+from imagepatch.audit.attested import Attested, Evidence
+from imagepatch.audit.examine import add_test_results
+from imagepatch.audit.rows import Row
+from imagepatch.audit.serving import Serving
+from imagepatch.audit.statement import MEDIA_TYPE, PREDICATE_TYPE, AttestedReport
 from imagepatch.image.model import OCI_INDEX
 from imagepatch.image.stores import Stores
 from imagepatch.progress import SILENT
+from imagepatch.pyenv.launch import Launch
+from imagepatch.report import Check, EditReport, RecipeReport, Result
+from imagepatch.rewrite.results import Outcome
+from imagepatch.targets import image_files
 from tests.audit.deployment import refusing_host
-from tests.audit.variants import PYTHON, details, outcomes, shop
+from tests.audit.variants import PRICES, PYTHON, details, outcomes, shop
 from tests.proof.shop import PROBE, package, write_recipe
 from tests.support.bases import build
-from tests.support.images import add_blob, add_image, tag_in_layout, write_layout
+from tests.support.fault_proxy import Answer, fault_proxy
+from tests.support.images import add_blob, add_image, digest_of, tag_in_layout, write_layout
 from tests.support.programs import imagepatch, report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
@@ -120,6 +130,56 @@ def test_verify_attests_in_place_and_only_the_platform_that_it_checked(built, re
     report_of("verify", name, "-r", built.recipe, "--verify=static", "--attest")
     rows = report_of("audit", name, "--platform=all")["images"]
     assert {row["platform"]: len(row["attestations"]) for row in rows} == {"linux/amd64": 1, "linux/arm64": 0}
+
+
+def test_attestations_go_through_the_referrers_api_where_there_is_one(built, registry):
+    """This registry has none, so a proxy answers for it from the manifests that it saw pushed."""
+    referrers = defaultdict(list)
+
+    def with_api(call, forward):
+        _, is_listing, digest = call.path.partition("?")[0].partition("/referrers/")
+        if is_listing:
+            index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": referrers[digest]}
+            return Answer(200, {"Content-Type": OCI_INDEX}, json.dumps(index).encode())
+        answer = forward(call)
+        if (
+            call.method == "PUT"
+            and "/manifests/" in call.path
+            and "subject" in (pushed := json.loads(call.body))
+        ):
+            subject = answer.headers["OCI-Subject"] = pushed["subject"]["digest"]
+            kinds = {key: pushed[key] for key in ("mediaType", "artifactType")}
+            referrers[subject].append(kinds | {"digest": digest_of(call.body), "size": len(call.body)})
+        return answer
+
+    repository = registry.repository()
+    with fault_proxy(registry) as proxy:
+        proxy.fault = with_api
+        name = f"{repository.replace(registry.host, proxy.host)}:candidate"
+        image = build(built.recipe, built.base, "-t", name, "--push", "--attest")["image"]
+        report_of("verify", name, "-r", built.recipe, "--verify=static", "--attest")
+        (row,) = report_of("audit", name)["images"]
+    assert registry.tags(repository) == ["candidate"]
+    assert sorted(each["command"] for each in row["attestations"]) == ["build", "verify"]
+    assert {each["digest"] for each in row["attestations"]} == {
+        e["digest"] for e in referrers[image["digest"]]
+    }
+
+
+def test_a_container_with_other_bytes_for_a_fix_does_not_get_its_images_passes(built):
+    recipe = RecipeReport(
+        name="fix", outcome=Outcome.PRESENT, edits=[EditReport(file=f"/{PRICES}", outcome=Outcome.PRESENT)]
+    )
+    report = AttestedReport(ok=True, recipes=[recipe], checks=[Check("probe", "fix", "adds", Result.PASSED)])
+    with Stores(SILENT) as stores:
+        tested, same, mounted = (
+            image_files(stores, source, source.images[0], ())
+            for source in map(stores.open, (built.location, built.location, built.base))
+        )
+        for files, result in ((same, Result.PASSED), (mounted, Result.NOT_RUN)):
+            row = Row(recipes=[recipe])
+            add_test_results(row, Evidence([Attested("sha256:0", report)]), Serving(files, Launch(), tested))
+            assert [check.result for check in row.checks] == [result]
 
 
 def test_attest_needs_a_registry_and_a_pass(built, registry):

@@ -121,6 +121,46 @@ def test_an_override_file_adds_what_it_would_run(tmp_path):
     assert images(tmp_path, files) == {"a": "fixed", "b": "fixed", "a (compose.override.yml)": "old"}
 
 
+def test_overrides_by_another_default_name_and_by_compose_file(tmp_path):
+    files = {
+        "compose.yaml": "services: {a: {image: fixed}}",
+        "docker-compose.override.yml": "services: {a: {image: old}}",
+        "prod.yaml": "services: {a: {image: older}}",
+        ".env": "COMPOSE_FILE=compose.yaml:prod.yaml",
+    }
+    assert images(tmp_path, files) == {
+        "a": "fixed",
+        "a (docker-compose.override.yml)": "old",
+        "a (prod.yaml)": "older",
+    }
+
+
+def test_custom_resources_keep_images_in_places_of_their_own(tmp_path):
+    manifests = """\
+kind: InferenceService
+metadata: {name: chat, labels: {image: label}}
+spec: {predictor: {nodeSelector: {kubernetes.io/arch: arm64}, model: {image: "vllm:1"}}}
+status: {image: seen}
+---
+kind: Graph
+metadata: {name: graph}
+spec:
+  volumes: [{name: weights, image: {reference: "weights:1"}}]
+  worker: {mainContainer: {image: "sglang:1"}, containers: [{name: proxy, image: "nginx:1"}]}
+  parts: {image: {registry: r.example, repository: vllm, tag: 1.10}}
+  partial: {image: {tag: "2"}}
+---
+{kind: ConfigMap, data: {image: text}}
+"""
+    assert {each.name: (each.image, each.platform) for each in fleet(tmp_path, {"k.yaml": manifests})} == {
+        "chat": ("vllm:1", "linux/arm64"),
+        "graph/mainContainer": ("sglang:1", None),
+        "graph/proxy": ("nginx:1", None),
+        "graph/parts": ("r.example/vllm:1.10", None),
+        "graph/partial": (None, None),
+    }
+
+
 def test_kubernetes(tmp_path):
     assert images(tmp_path, {"all.yaml": KUBERNETES}) == {
         "prod/chat/fetch": "fetch:1",
@@ -135,6 +175,7 @@ def test_kubernetes(tmp_path):
     [
         ("", "no Compose service"),
         ("kind: ConfigMap\ndata: {}", "no Compose service"),
+        ("{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}", "no Compose service"),
         ("services: [a]", "not a mapping"),
         ("services:\n\ta: {}", "c.yaml:2: a tab"),
         ("services: {a: {extends: a}}", "circle"),

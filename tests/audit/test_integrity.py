@@ -22,6 +22,7 @@ from tests.audit.variants import (
     write_base,
     write_recipe,
 )
+from tests.support.bases import build
 from tests.support.images import SITE, Member, digest_of, folder, layer, symlink
 from tests.support.programs import imagepatch, report_of
 
@@ -191,3 +192,24 @@ def test_a_record_that_apply_left_in_a_prefix_is_checked(built):
     )
     rows = audit_all({"applied": applied, "reinstalled": applied.then({PRICES: BUGGY})})
     assert [outcomes(row)["fix"] for row in rows.values()] == ["applied", "missing"]
+
+
+def test_an_outcome_with_no_files_behind_it_is_only_claimed_once_in_doubt(built, tmp_path):
+    fixed_when = {"package": "shop", "version": ">=1"}
+    upstream = write_recipe(tmp_path, "upstream", fixed_when=fixed_when, requires={"shop": "<2"})
+    location = f"oci:{built.plain.layout}:upstream"
+    build(upstream, built.base, "-r", built.recipe, "--output", location)
+    image = Variant.of(location)
+    tax = write_recipe(tmp_path, "tax", [{"file": "shop/tax.py", "replace": "1", "with": "2"}])
+    build(upstream, built.base, "-r", tax, "--output", location)
+    other = Variant.of(location)
+    variants = {
+        "retired": image,
+        "downgraded": other.then(
+            {f"{SITE}/.wh.shop-1.0.dist-info": "", f"{SITE}/shop-0.9.dist-info/METADATA": ""}
+        ),
+        "replaced": other.then({PRICES: EVIL}),
+        "invented": built.patched.with_top({PRICES: None}).with_entry(name="upstream", edits=[], files=[]),
+    }
+    found = {name: outcomes(row)["upstream"] for name, row in audit_all(variants).items()}
+    assert found == dict.fromkeys(variants, "claimed") | {"retired": "retired"}

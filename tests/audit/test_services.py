@@ -3,8 +3,10 @@
 import json
 from collections import Counter
 
+from imagepatch.image.model import OCI_INDEX
 from tests.audit.deployment import KINDS, refusing_host, write_fleet
-from tests.audit.variants import BUGGY, FIXED, PRICES, outcomes
+from tests.audit.variants import BUGGY, FIXED, PRICES, PYTHON, outcomes, shop
+from tests.support.images import add_blob, add_image, tag_in_layout
 from tests.support.programs import imagepatch, report_of
 
 
@@ -53,7 +55,7 @@ def layer_digests(layout):
     ]
 
 
-def test_services_with_no_image_fail_unless_skipped_and_files_are_told_apart(built, tmp_path):
+def test_services_that_cannot_be_read_fail_unless_skipped_and_files_are_told_apart(built, tmp_path):
     others = {"local": {"build": "."}, "typo": {"image": "Not An Image"}}
     (tmp_path / "a.yaml").write_text(json.dumps({"services": {"web": {"image": built.location}, **others}}))
     (tmp_path / "b.yaml").write_text(json.dumps({"services": {"web": {"image": built.base}}}))
@@ -69,3 +71,45 @@ def test_services_with_no_image_fail_unless_skipped_and_files_are_told_apart(bui
     report = report_of(*words, "--skip=local", "--skip=t*", "--skip=b.yaml:*", cwd=tmp_path)
     assert report["skipped"] == ["local", "typo", "b.yaml:web"]
     assert "nothing to audit" in report_of(*words, "--skip=*", exits=2, cwd=tmp_path)["error"]["message"]
+
+
+def compose(path, **services):
+    path.write_text(json.dumps({"services": services}))
+    return f"--from={path}"
+
+
+def test_a_service_with_only_build_is_not_run_and_fails_only_a_requirement(built, tmp_path):
+    fleet = compose(tmp_path / "c.yaml", web={"image": built.location}, local={"build": "."})
+    for flags, code in (([], 0), (["--require", built.recipe], 1)):
+        web, local = report_of("audit", fleet, *flags, exits=code)["images"]
+        assert web["ok"]
+        assert [local[key] for key in ("ok", "not_run", "unreadable")] == [False, True, False]
+        assert [check["result"] for check in local["checks"]] == ["not-run"]
+    assert ["local", "-", *["not-run"] * 4] in map(str.split, imagepatch("audit", fleet).stdout.splitlines())
+    assert "**not-run**: not audited" in imagepatch("audit", fleet, "--format=markdown").stdout
+    assert "nothing to audit" in report_of("audit", fleet, "--skip=web", exits=2)["error"]["message"]
+
+
+def test_a_file_laid_over_another_adds_no_empty_row(built, tmp_path):
+    main = compose(tmp_path / "c.yaml", web={"image": built.location})
+    over = compose(tmp_path / "prod.yaml", web={"ipc": "host"}, lone={"ipc": "host"})
+    (tmp_path / "service.yaml").write_text("{apiVersion: v1, kind: Service}")
+    rows = report_of("audit", main, over, "--from", tmp_path / "service.yaml")["images"]
+    assert [(*row["services"], row["not_run"]) for row in rows] == [("web", False), ("lone", True)]
+
+
+def test_each_service_is_read_for_its_own_platform(built, tmp_path):
+    layout = tmp_path / "both"
+    entries = [
+        add_image(layout, [PYTHON, shop(prices)], architecture=name)
+        | {"platform": {"os": "linux", "architecture": name}}
+        for name, prices in (("amd64", FIXED), ("arm64", BUGGY))
+    ]
+    index = json.dumps({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}).encode()
+    image = {"image": tag_in_layout(layout, add_blob(layout, OCI_INDEX, index), "both")}
+    fleet = compose(tmp_path / "c.yaml", x86=image, arm=image | {"platform": "linux/arm64"})
+    rows = report_of("audit", fleet, "--require", built.recipe, exits=1)["images"]
+    assert [(*row["services"], outcomes(row)["fix"]) for row in rows] == [
+        ("x86", "present"),
+        ("arm", "missing"),
+    ]

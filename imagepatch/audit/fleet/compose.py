@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from imagepatch.audit.fleet.documents import entries, items, read_documents, text
-from imagepatch.audit.fleet.service import Service
+from imagepatch.audit.fleet.service import Gap, Service
 from imagepatch.audit.fleet.variables import Unresolved, Variables, expand, with_env_files
 from imagepatch.errors import UsageError, did_you_mean
 from imagepatch.recipe.nodes import Mapping, Node, Scalar
@@ -19,16 +19,22 @@ def compose_services(path: Path, documents: list[Node]) -> list[Service]:
     variables = with_env_files(os.environ, _default_env_file(path.parent))
     reader = _Reader(path, documents)
     services = list(reader.project([path], variables))
-    # Compose applies an override file when it is run without -f, and nothing here says how it is run.
-    for override in (path.with_name(f"{path.stem}.override{suffix}") for suffix in (".yaml", ".yml")):
-        if path.stem in _DEFAULT_NAMES and override.is_file():
-            changed = [
-                each
-                for each in _Reader(path, documents).project([path, override], variables)
-                if each not in services
-            ]
-            services += [each._replace(name=f"{each.name} ({override.name})") for each in changed]
+    for overrides in _overrides(path, variables):
+        merged = _Reader(path, documents).project([path, *overrides], variables)
+        label = ", ".join(each.name for each in overrides)
+        services += [each._replace(name=f"{each.name} ({label})") for each in merged if each not in services]
     return services
+
+
+def _overrides(path: Path, variables: Variables) -> Iterator[list[Path]]:
+    """What Compose lays over the file when it is run without -f. Nothing here says how it is run."""
+    if path.stem in _DEFAULT_NAMES:
+        names = (f"{stem}.override{suffix}" for stem in _DEFAULT_NAMES for suffix in (".yaml", ".yml"))
+        yield from ([each] for each in map(path.with_name, names) if each.is_file())
+    separator = str(variables.get("COMPOSE_PATH_SEPARATOR") or os.pathsep)
+    first, *later = (path.parent / name for name in str(variables.get("COMPOSE_FILE", "")).split(separator))
+    if later and first.resolve() == path.resolve():
+        yield later
 
 
 def _default_env_file(folder: Path) -> list[Path]:
@@ -111,16 +117,20 @@ class _Reader:
 
 
 def _service(name: str, settings: dict[str, Node], variables: Variables) -> Service:
-    node = settings.get("image")
-    written = text(node) if node and node.tag != "!reset" else ""
-    if not written:
-        reason = "it has only `build`" if "build" in settings else "it has no `image`"
-        return Service(name, None, f"{reason}, so there is no image to read")
-    try:
-        image = expand(written, variables).strip()
-    except Unresolved as reason:
-        return Service(name, None, f"its image is `{written}`, and {reason}")
-    return Service(name, image) if image else Service(name, None, f"its image `{written}` expands to nothing")
+    given = {key: text(node) for key, node in settings.items() if node.tag != "!reset"}
+    values = {}
+    for key in ("image", "platform"):
+        try:
+            values[key] = expand(given.get(key, ""), variables).strip()
+        except Unresolved as reason:
+            return Service(name, None, Gap.UNRESOLVED, f"its {key} is `{given[key]}`, and {reason}")
+    if values["image"]:
+        return Service(name, values["image"], platform=values["platform"] or None)
+    if "build" in given:
+        return Service(name, None, Gap.ELSEWHERE, "it has only `build`")
+    if given.get("image"):
+        return Service(name, None, Gap.UNRESOLVED, f"its image `{given['image']}` expands to nothing")
+    return Service(name, None, Gap.ELSEWHERE if "image" in settings else Gap.FRAGMENT, "it has no `image`")
 
 
 def _setting(path: Path, node: Node, variables: Variables) -> str:

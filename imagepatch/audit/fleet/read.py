@@ -4,7 +4,7 @@ from pathlib import Path
 
 from imagepatch.audit.fleet.compose import compose_services
 from imagepatch.audit.fleet.documents import entries, read_documents
-from imagepatch.audit.fleet.kubernetes import kubernetes_services
+from imagepatch.audit.fleet.kubernetes import is_built_in, kubernetes_services
 from imagepatch.audit.fleet.service import Service
 from imagepatch.errors import UsageError
 
@@ -16,7 +16,8 @@ def read_fleet(path: Path) -> list[Service]:
         services = compose_services(path, documents)
     else:
         services = [service for document in documents for service in kubernetes_services(document)]
-    if not services:
+    # A folder of manifests has files with only a Service or a ConfigMap.
+    if not services and not (documents and all(map(is_built_in, documents))):
         raise UsageError(
             f"{path} has no Compose service and no Kubernetes container",
             "Render a Helm chart or a kustomization first, and pass the result.",
