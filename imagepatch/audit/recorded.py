@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from imagepatch.audit.reversals import undone_by
 from imagepatch.audit.rows import not_run, static_check
 from imagepatch.audit.serving import Serving
 from imagepatch.errors import UsageError
@@ -90,6 +91,8 @@ def _edits(record: Record, entry: RecordedRecipe, serving: Serving) -> Iterator[
     for file in entry.files:
         try:
             problem = why_not_intact(record, entry, file, serving.files, serving.environment(entry.python))
+            if not problem and (culprit := undone_by(record, entry, file.path)):
+                problem = f"the later recipe {culprit} put the fixed code of {file.path} back as it was"
             problem = problem or next(serving.bypasses([file.file], entry.python), None)
         except UsageError as error:
             problem = error.message

@@ -213,3 +213,16 @@ def test_an_outcome_with_no_files_behind_it_is_only_claimed_once_in_doubt(built,
     }
     found = {name: outcomes(row)["upstream"] for name, row in audit_all(variants).items()}
     assert found == dict.fromkeys(variants, "claimed") | {"retired": "retired"}
+
+
+def test_a_later_build_that_reverts_a_fix_among_other_changes(built, tmp_path):
+    def then(base, name, old, new, *more):
+        edit = {"file": FIX["file"], "replace": f"return {old}", "with": f"return {new}"}
+        return patch(base, write_recipe(tmp_path, name, [edit, *more]), f"then-{name}")
+
+    reverted = then(built.location, "revert", FIX["with"], FIX["replace"], QUIET)
+    refined = then(built.location, "refine", FIX["with"], "sum(map(float, items))", QUIET)
+    restored = then(reverted, "restore", FIX["replace"], FIX["with"])
+    rows = report_of("audit", reverted, refined, restored, exits=1)["images"]
+    assert [outcomes(row)["fix"] for row in rows] == ["missing", "applied", "applied"]
+    assert "the later recipe revert put" in details(rows[0])
