@@ -100,6 +100,20 @@ def test_variables(tmp_path, written, image):
     assert (service.image, bool(service.problem)) == (image, image is None)
 
 
+@pytest.mark.parametrize(
+    ("written", "platform"),
+    [
+        ("linux/arm64/v8", "linux/arm64/v8"),
+        ("${UNSET:-arm64}", "linux/arm64"),
+        ("linux", None),
+        ("$UNSET", None),
+    ],
+)
+def test_platform(tmp_path, written, platform):
+    (service,) = fleet(tmp_path, {"c.yaml": f"services: {{s: {{image: a, platform: '{written}'}}}}"})
+    assert (service.image, service.platform) == ("a", platform)
+
+
 def test_includes_have_their_own_variables_and_overrides(tmp_path):
     files = {
         "main.yaml": "include:\n  - a/c.yaml\n  - {path: [b/c.yaml, b/over.yaml], env_file: b/prod.env}\n",

@@ -118,19 +118,28 @@ class _Reader:
 
 def _service(name: str, settings: dict[str, Node], variables: Variables) -> Service:
     given = {key: text(node) for key, node in settings.items() if node.tag != "!reset"}
-    values = {}
-    for key in ("image", "platform"):
-        try:
-            values[key] = expand(given.get(key, ""), variables).strip()
-        except Unresolved as reason:
-            return Service(name, None, Gap.UNRESOLVED, f"its {key} is `{given[key]}`, and {reason}")
-    if values["image"]:
-        return Service(name, values["image"], platform=values["platform"] or None)
+    try:
+        image = expand(given.get("image", ""), variables).strip()
+    except Unresolved as reason:
+        return Service(name, None, Gap.UNRESOLVED, f"its image is `{given['image']}`, and {reason}")
+    if image:
+        return Service(name, image, platform=_platform(given.get("platform", ""), variables))
     if "build" in given:
         return Service(name, None, Gap.ELSEWHERE, "it has only `build`")
     if given.get("image"):
         return Service(name, None, Gap.UNRESOLVED, f"its image `{given['image']}` expands to nothing")
     return Service(name, None, Gap.ELSEWHERE if "image" in settings else Gap.FRAGMENT, "it has no `image`")
+
+
+def _platform(written: str, variables: Variables) -> str | None:
+    """Compose takes a system or an architecture alone, and an unset variable for no choice."""
+    try:
+        platform = expand(written, variables).strip()
+    except Unresolved:
+        return None
+    if platform in ("", "linux"):
+        return None
+    return platform if "/" in platform else f"linux/{platform}"
 
 
 def _setting(path: Path, node: Node, variables: Variables) -> str:
