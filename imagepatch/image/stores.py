@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 # An engine that a run can do without gets this long to say whether it holds the base.
 PROBE_SECONDS = 5
 LAST_RESORT_SECONDS = 30
+SWEEP_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,13 @@ class Stores:
         return self._engine
 
     def engine_to_change(self) -> "Engine":
-        """For making containers and temporary tags. Those of killed runs are removed first."""
+        """For making containers and temporary tags. Those of killed runs are removed meanwhile."""
         if not self._changes_engine:
             from imagepatch.image.engine.leftovers import remove_orphans
 
-            remove_orphans(self.engine())
+            sweep = threading.Thread(target=remove_orphans, args=(self.engine(),), daemon=True)
+            sweep.start()
+            self._cleanup.callback(sweep.join, SWEEP_SECONDS)
             self._changes_engine = True
         return self.engine()
 

@@ -94,9 +94,10 @@ def running(engine: Engine, image: str, python: str, output: Output, **options: 
     name = container_name("proof")
     with ExitStack() as streams:
         try:
-            with signals_put_off(), engine_errors("starting a proof's container"):
+            with engine_errors("starting a proof's container"):
                 try:
-                    api.create_container(image, name=name, **options)
+                    with signals_put_off():
+                        api.create_container(image, name=name, **options)
                     channels = {
                         "stdin": int(options.get("stdin_open", 0)),
                         "stdout": 1,

@@ -95,11 +95,11 @@ def _empty_image(engine: Engine) -> Iterator[str]:
             folder = tarfile.TarInfo(name)
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             archive.addfile(folder)
-    name = temporary_tag()
+    trial = temporary_tag()
     try:
         with signals_put_off(), engine_errors("finding out whether it has GPUs"):
-            engine.api.import_image_from_data(content.getvalue(), repository=name.name, tag=name.tag)
-        yield str(name)
+            engine.api.import_image_from_data(content.getvalue(), repository=trial.name, tag=trial.tag)
+        yield str(trial)
     finally:
         with suppress(SurroundingsError):
-            remove_tag(engine, str(name))
+            remove_tag(engine, str(trial))

@@ -1,7 +1,6 @@
 """The caller's variables: expanded into settings on the way in, and masked in output on the way out."""
 
 import base64
-import html
 import json
 import os
 import re
@@ -52,6 +51,8 @@ class Variables:
         return None if written is None else self.read(section, key, written)
 
     def _remember(self, name: str, value: str) -> None:
+        import html
+
         raw = os.fsencode(value)
         spellings = {
             value,

@@ -13,7 +13,7 @@ from pathlib import Path
 import docker.errors
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.engine.client import Engine, engine_errors
+from imagepatch.image.engine.client import CONNECT_SECONDS, Engine, engine_errors
 from imagepatch.image.reference import Reference
 
 TEMPORARY = Reference("localhost", "imagepatch-temporary")
@@ -86,6 +86,7 @@ def remove_orphans(engine: Engine) -> None:
 
 def remove_own(engine: Engine) -> None:
     """What this run still has: a signal can land in the very block that removes a thing."""
+    engine.api.timeout = CONNECT_SECONDS  # The run is ending, and a silent engine must not hold it.
     _sweep(engine, lambda mark, _: (mark["machine"], int(mark["pid"])) == (_this_machine(), os.getpid()))
 
 
