@@ -1,6 +1,7 @@
 """sys.path and the editable finders, as Python's start-up would leave them."""
 
 import posixpath
+import re
 from dataclasses import dataclass, field
 
 from imagepatch.files import Files
@@ -11,6 +12,8 @@ from imagepatch.pyenv.lookup import entry_at, is_file, is_folder, names_in, text
 from imagepatch.pyenv.startup.commands import MAX_SCRIPT_BYTES
 from imagepatch.pyenv.startup.servers import Start
 from imagepatch.pyenv.startup.shell_words import UNKNOWN
+
+_ENTRY_POINT = re.compile(r"^[ \t]*([\w.]+):", re.MULTILINE)
 
 
 @dataclass
@@ -99,17 +102,25 @@ class _Builder:
             return
         self._sites.add(folder)
         self.add(folder)
-        for name in names_in(self._files, folder):
-            if name.endswith(".pth") and not name.startswith("."):
-                self._add_pth(folder, name)
+        names = [name for name in names_in(self._files, folder) if not name.startswith(".")]
+        # PEP 829: from 3.15 on, entry points in NAME.start replace the import lines of NAME.pth.
+        reads_start = not self.path.installation or self.path.installation.at_least(3, 15)
+        starts = [name for name in names if name.endswith(".start") and reads_start]
+        for name in names:
+            if name.endswith(".pth"):
+                self._add_pth(folder, name, runs_code=f"{name.removesuffix('.pth')}.start" not in starts)
+        for name in starts:
+            for module in _ENTRY_POINT.findall(text_of(self._files, f"{folder}/{name}")):
+                self._run(folder, f"import {module}", f"{folder}/{name}")
 
-    def _add_pth(self, folder: str, name: str) -> None:
+    def _add_pth(self, folder: str, name: str, runs_code: bool) -> None:
         text = text_of(self._files, f"{folder}/{name}")
         # Old easy_install files end with code that moves their entries to the front.
         to_front = "sys.__egginsert" in text
         for line in text.splitlines()[:: -1 if to_front else 1]:
             if line.startswith(("import ", "import\t")):
-                self._run(folder, line, f"{folder}/{name}")
+                if runs_code:
+                    self._run(folder, line, f"{folder}/{name}")
             elif line.strip() and not line.startswith("#"):
                 entry = posixpath.normpath(posixpath.join(folder, line.rstrip()))
                 if entry_at(self._files, entry):

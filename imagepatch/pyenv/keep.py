@@ -10,7 +10,7 @@ MAX_HOOK_BYTES = 1 << 20
 MAX_SCRIPT_DEPTH = 4
 
 _IN_SITE = re.compile(
-    r"[^/]*\.(pth|egg-info|egg|zip)|(__editable__\w*|_\w*editable\w*|(site|user)customize)\.py"
+    r"[^/]*\.(pth|start|egg-info|egg|zip)|(__editable__\w*|_\w*editable\w*|(site|user)customize)\.py"
     r"|[^/]*\.egg-info/PKG-INFO"
 )
 _SETTINGS = re.compile(

@@ -217,6 +217,18 @@ class TestUnknownCommand:
             assert image.locate(file).path == f"/work/demo/python/{file}"
         assert image.locate("demo/new.py").new_path == "/work/demo/python/demo/new.py"
 
+    @pytest.mark.parametrize(("version", "serving"), [("3.14", "/old"), ("3.15", "/new")])
+    def test_a_start_file_replaces_the_code_of_its_pth_from_3_15_on(self, version, serving):
+        site = f"/usr/lib/python{version}/site-packages"
+        hooks = {
+            f"{site}/demo.pth": "import _editable_old\n",
+            f"{site}/demo.start": "\ufeff# comment:\n_editable_new:install\n",
+            f"{site}/_editable_old.py": "MAPPING = {'demo': '/old/demo'}",
+            f"{site}/_editable_new.py": "MAPPING = {'demo': '/new/demo'}",
+        }
+        image = environment(system_python(version), package("/old"), package("/new"), hooks)
+        assert image.locate(FILE).path == f"{serving}/{FILE}"
+
     def test_without_its_config_any_venv_may_serve(self):
         both, one = environment(BOTH).files, environment(PYTHON, VENV, package(VENV_SITE)).files
         assert Environment(both, Launch(is_known=False)).locate(FILE).copies == [
