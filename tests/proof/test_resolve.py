@@ -19,7 +19,7 @@ PYTHON = os.environ.get("IMAGEPATCH_TEST_PYTHON", sys.executable)
 HOOK = """
 import importlib.machinery, sys
 class Loader(importlib.machinery.SourceFileLoader):
-    def source_to_code(self, data, path):
+    def source_to_code(self, data, path, *_):
         return compile(data.replace(%r, b"items"), path, "exec")
 class Finder:
     def find_spec(self, name, path, target=None):

@@ -336,7 +336,7 @@ CASES = [
 NEWER = [
     (CPU, 'match a:\n  case 1: f"{d["k"].numpy()}"\n', 'match a:\n  case 1: f"{d["k"].cpu().numpy()}"\n'),
     (CPU, "x = [*a.numpy() for a in b]\n", "x = [*a.cpu().numpy() for a in b]\n"),
-    (replace("a.b", "a or 1"), "x = {**a.b for a in b}\n", "x = {**(a or 1) for a in b}\n"),
+    (replace("a.b", "a | b"), "x = {**a.b for a in b}\n", "x = {**a | b for a in b}\n"),
     (replace("[$X for a in b]", "0"), "[*a for a in b], [a for a in b]\n", "[*a for a in b], 0\n"),
     (replace("b", "c"), "lazy from a import b\n", "lazy from a import c\n"),
     (replace("import a", "import b"), "lazy import a\nimport a\n", "lazy import a\nimport b\n"),

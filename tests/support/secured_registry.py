@@ -31,7 +31,8 @@ class Certificates(NamedTuple):
 def make_certificates(folder):
     made = Certificates(folder / "ca.crt", folder / "leaf.cert", folder / "leaf.key")
     new = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
-    run(*new, "-subj", "/CN=Test authority", "-keyout", folder / "ca.key", "-out", made.authority)
+    usage = ["-addext", "keyUsage=keyCertSign"]  # Python 3.13 and later demand it
+    run(*new, *usage, "-subj", "/CN=Test authority", "-keyout", folder / "ca.key", "-out", made.authority)
     run(
         *new,
         *("-subj", "/CN=leaf", "-keyout", made.key, "-out", made.certificate),
