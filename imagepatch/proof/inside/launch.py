@@ -213,6 +213,10 @@ def _starts_of(pid: int) -> list[Start]:
 def stop_when_abandoned() -> None:
     """Stdin ends when imagepatch is killed. Stop the server then, so that it does not keep the GPUs."""
     sys.stdin.buffer.read()
+    # Podman can be set to share the host's processes, and then the first one is the host's init.
+    mounts = _read_proc("self/mountinfo")
+    if not mounts or mounts != _read_proc("1/mountinfo"):
+        return
     _become(_status(1, "Uid"))
     # The first process gets only the signals that it handles.
     for target, number in ((1, signal.SIGTERM), (1, signal.SIGINT), (-1, signal.SIGKILL)):
