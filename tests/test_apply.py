@@ -11,7 +11,7 @@ import uv
 
 from tests.pyenv.trees import SITE, VENV_SITE, package
 from tests.support.folders import snapshot, write_tree
-from tests.support.programs import IMAGEPATCH, imagepatch, need, report_of, run
+from tests.support.programs import IMAGEPATCH, imagepatch, need, need_root, report_of, run
 from tests.support.wheels import wheel
 
 RECIPE = """
@@ -58,11 +58,6 @@ def make_venv(tmp_path):
 
 def results(report):
     return {(check["kind"], check["result"]) for check in report["checks"]}
-
-
-def need_root():
-    if os.geteuid():
-        pytest.skip("only root can change owners and mounts")
 
 
 def test_a_venv_is_patched_and_its_hard_linked_twin_is_not(make_venv, tmp_path):

@@ -1,13 +1,10 @@
 """The guard that stops an abandoned server. It signals every process, so it runs only in a namespace here."""
 
 import json
-import os
 import sys
 
-import pytest
-
 from imagepatch.proof.calls import call_of, source_of
-from tests.support.programs import need, run
+from tests.support.programs import need, need_root, run
 
 FIRST_PROCESS = """
 import json, os, signal, subprocess, sys
@@ -22,8 +19,7 @@ print(json.dumps({"received": received, "bystander": bystander.poll()}))
 
 
 def after_the_guard(*prefix):
-    if os.geteuid() != 0:
-        pytest.skip("a process namespace needs root")
+    need_root()
     first = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", FIRST_PROCESS]
     guard = [*prefix, sys.executable, "-SBc", source_of("bootstrap")]
     return json.loads(run(*first, *guard, input=json.dumps(call_of("launch.stop_when_abandoned")) + "\n"))

@@ -15,7 +15,7 @@ import docker
 import pytest
 
 from tests.support.forwarding import Forwarder
-from tests.support.programs import need
+from tests.support.programs import need, need_root
 
 NEWER_DOCKER = Path(os.environ.get("IMAGEPATCH_TEST_ENGINES", "/opt/imagepatch-ci/engines"))
 
@@ -38,8 +38,7 @@ def engine():
 @contextmanager
 def private_folder():
     """Short, because a socket's path has at most 107 bytes."""
-    if os.geteuid() != 0:
-        pytest.skip("a private engine needs root")
+    need_root()
     folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))
     try:
         yield folder

@@ -18,6 +18,11 @@ def need(program):
     return shutil.which(program) or pytest.skip(f"{program} is not installed")
 
 
+def need_root():
+    if os.geteuid():
+        pytest.skip("only root can change owners, mounts and namespaces")
+
+
 def run(*command, **options):
     """The stdout of a program that must succeed."""
     words = [need(str(command[0])), *map(str, command[1:])]
