@@ -18,7 +18,7 @@ from imagepatch.progress import SILENT
 from imagepatch.pyenv.folder import FolderFiles
 from imagepatch.transaction import JOURNAL, Transaction
 from tests.support.folders import snapshot, write_tree
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, need_root
 
 BEFORE = {"pkg/a.py": "a", "pkg/b.py": "b", "pkg/a.pyc": "stale"}
 AFTER = {"pkg/a.py": "A", "pkg/b.py": "B", "pkg/new/c.py": "C"}
@@ -115,8 +115,7 @@ def test_modes_do_not_depend_on_the_umask(tmp_path):
     [(0o777, 0o644, None), (0o755, 0o666, "read-only"), (0o777, 0o660, "")],
 )
 def test_as_a_user_who_does_not_own_the_file(folder_mode, file_mode, error):
-    if os.geteuid():
-        pytest.skip("only root can act as another user")
+    need_root()
     with tempfile.TemporaryDirectory() as name:
         root = write_tree(Path(name), {"pkg/a.py": "a"})
         for path, mode in ((root, 0o777), (root / "pkg", folder_mode), (root / "pkg/a.py", file_mode)):

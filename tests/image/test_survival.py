@@ -26,7 +26,7 @@ from tests.support.bases import (
 from tests.support.engines import engine_tags, remote
 from tests.support.forwarding import Forwarder
 from tests.support.images import layer, write_layout
-from tests.support.programs import IMAGEPATCH, need, run
+from tests.support.programs import IMAGEPATCH, need, need_root, run
 
 
 def start(*arguments, env=None):
@@ -155,8 +155,7 @@ def test_what_the_engine_makes_just_after_a_signal_is_removed(engine, unique_tag
 @contextmanager
 def small_disk(folder, size):
     """The real thing, seen only from a mount namespace of its own and through that namespace's process."""
-    if os.geteuid() != 0:
-        pytest.skip("mounting a small file system needs root")
+    need_root()
     folder.mkdir()
     script = 'mount -t tmpfs -o "size=$1" tmpfs "$2" && echo mounted && exec cat'
     command = [need("unshare"), "--mount", "sh", "-c", script, "-", str(size), folder]

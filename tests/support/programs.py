@@ -20,7 +20,7 @@ def need(program):
 
 def need_root():
     if os.geteuid():
-        pytest.skip("only root can change owners, mounts and namespaces")
+        pytest.skip("only root can change users, owners, mounts and namespaces")
 
 
 def run(*command, **options):
