@@ -40,7 +40,7 @@ def test_code_is_text_whatever_yaml_would_make_of_it(code):
 
 
 def test_a_non_breaking_space_within_a_value_is_kept():
-    assert parse_recipe(RECIPE.replace("Café", "Note:\xa0café"), "r.yaml").summary == "Note:\xa0café"
+    assert parse_recipe(RECIPE.replace("Café", "Note:\xa0café"), "r.yaml").document.summary == "Note:\xa0café"
 
 
 def test_versions_are_text():
