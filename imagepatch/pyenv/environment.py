@@ -88,13 +88,6 @@ class Environment:
         return self.starts[0].interpreter
 
     @property
-    def interpreter_flags(self) -> list[str]:
-        """Those of the server's flags that change what is imported."""
-        start = self.starts[0]
-        prefix = [f"-Xpycache_prefix={start.pycache_prefix}"] if start.pycache_prefix else []
-        return [*(f"-{flag}" for flag in start.flags), *prefix]
-
-    @property
     def import_path(self) -> list[str]:
         return self.importers[0].path.entries
 

@@ -70,7 +70,7 @@ def test_a_found_file_has_its_module_and_distribution():
     found = image.locate("./demo//core.py")
     assert (found.path, found.module, found.distribution.version) == (f"{SITE}/{FILE}", "demo.core", "1.0")
     assert image.locate("demo/__init__.py").module == "demo"
-    assert (image.interpreter, image.interpreter_flags) == ("/usr/local/bin/python3", ["-s"])
+    assert image.interpreter == "/usr/local/bin/python3"
 
 
 class TestShadows:
