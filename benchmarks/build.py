@@ -143,8 +143,11 @@ class Bench:
             yield f"5 million entries, {case} cache", figures, "under 500 MB", each.peak_bytes < 500 * MB
 
     def row_crane(self):
-        ours = self.cold_runs[0].seconds
-        theirs = median([self.tools.crane(self.base, stop_early=True) for _ in range(SLOW_RUNS)]).seconds
+        settle(self.registry, self.layers)
+        ours, theirs = _in_turns(
+            lambda: self.tools.imagepatch(self.base, self.tools.folder()),
+            lambda: self.tools.crane(self.base, stop_early=True),
+        )
         yield "empty cache, against crane stopping early", _versus(ours, theirs), "no slower", ours <= theirs
 
     def row_crane_whole(self):
