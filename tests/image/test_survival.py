@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import docker
 import pytest
 
-from imagepatch.image.engine.leftovers import TEMPORARY
+from imagepatch.image.engine.leftovers import TEMPORARY, temporary_tag
 from tests.support.bases import (
     AFTER,
     BALLAST_BYTES,
@@ -115,6 +115,31 @@ def test_a_signal_at_each_stage(engine, registry, recipe, tmp_path, name, form):
         )
     assert [path.name for path in folder.iterdir()] == ["out"]
     assert unpacked_app(f"{form}:{folder}/out", tmp_path) == AFTER
+
+
+@pytest.mark.parametrize("is_untagged", [False, True], ids=["with its tag", "its tag already gone"])
+def test_an_image_that_another_run_is_removing_is_loaded_again(
+    engine, unique_tag, recipe, tmp_path, is_untagged
+):
+    base = write_base(tmp_path / "base")
+    image_id = build(recipe, base, "-o", f"oci:{tmp_path}/out")["image"]["id"]
+    name = "" if is_untagged else f":{temporary_tag()}"
+    skopeo_copy(f"oci:{tmp_path}/out", f"docker-archive:{tmp_path}/a.tar{name}")
+    engine.images.load((tmp_path / "a.tar").read_bytes())
+    last_look = rb"GET \S+/images/%b/json" % image_id.encode() if is_untagged else rb"POST \S+/tag\?"
+
+    with remote(engine) as (env, wire):
+
+        def remove_at_the_next_use(chunk):
+            earlier = wire.sent[: wire.sent.rfind(chunk)]
+            if re.search(last_look, earlier) and re.search(rb"/images/(sha256|localhost)", chunk):
+                wire.on_send = lambda _: None
+                engine.api.remove_image(image_id, force=True)
+
+        wire.on_send = remove_at_the_next_use
+        build(recipe, base, "-t", unique_tag, env=env)
+    assert b"/images/load" in wire.sent
+    assert output_of(engine, unique_tag) == AFTER
 
 
 def test_a_signal_ends_a_build_that_waits_for_the_rest_of_a_layer_from_the_engine(

@@ -1,5 +1,6 @@
 """Putting an image into the engine under a temporary tag, and taking only that tag away again."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from imagepatch.errors import SurroundingsError
 from imagepatch.image.archive import Packed, archive_chunks
 from imagepatch.image.decompress import decompressed
 from imagepatch.image.engine.client import ARRIVAL_SECONDS, Engine, engine_errors, layers_of, making
-from imagepatch.image.engine.leftovers import remove_tag, temporary_tag
+from imagepatch.image.engine.leftovers import TEMPORARY, remove_tag, temporary_tag
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import Reference
 from imagepatch.image.scan import layer_errors
@@ -19,6 +20,7 @@ from imagepatch.image.source import MAX_CLASSIC_LAYERS, Source, verified_chunks
 from imagepatch.progress import Progress, Task
 
 _UNPACKED_BYTES_PER_SECOND = 20 << 20
+_REMOVAL_SECONDS = 1
 
 
 class _Refused(SurroundingsError):
@@ -72,13 +74,14 @@ class Loader:
             return
         check_layer_count(self._engine, len(image.layers))
         details = find(self._engine, source, image)
-        if details and not any("@" not in tag for tag in details.get("RepoTags") or ()):
+        is_untagged = details and not any("@" not in tag for tag in details.get("RepoTags") or ())
+        if details and is_untagged and self._stays(details, details["Id"]):
             # Removing an image's only tag deletes it, so one that the user keeps untagged gets none.
             yield Loaded(image, details["Id"], details["Id"])
             return
         tag = temporary_tag()
         try:
-            if not (details and self._tagged(details["Id"], tag)):
+            if not (details and self._tagged(details["Id"], tag) and self._stays(details, str(tag))):
                 details = self._load(source, image, tag)
             self._loaded[image.digest] = Loaded(image, str(tag), details["Id"])
             yield self._loaded[image.digest]
@@ -93,6 +96,17 @@ class Loader:
         except SurroundingsError:
             return False
         return True
+
+    def _stays(self, details: dict[str, Any], name: str) -> bool:
+        """Another run may be removing an image that has no lasting name.
+
+        Docker drops the last tag first and the image a moment later, with any tag that was added between.
+        """
+        names = [*(details.get("RepoTags") or ()), *(details.get("RepoDigests") or ())]
+        if not all(each.startswith(TEMPORARY.name) for each in names):
+            return True
+        time.sleep(_REMOVAL_SECONDS)
+        return self._engine.inspect(name) is not None
 
     def _remove(self, tag: Reference) -> None:
         try:
