@@ -74,14 +74,15 @@ class Loader:
             return
         check_layer_count(self._engine, len(image.layers))
         details = find(self._engine, source, image)
-        is_untagged = details and not any("@" not in tag for tag in details.get("RepoTags") or ())
-        if details and is_untagged and self._stays(details, details["Id"]):
+        if details and _is_untagged(details):
+            details = self._settled(details, details["Id"])
+        if details and _is_untagged(details):
             # Removing an image's only tag deletes it, so one that the user keeps untagged gets none.
             yield Loaded(image, details["Id"], details["Id"])
             return
         tag = temporary_tag()
         try:
-            if not (details and self._tagged(details["Id"], tag) and self._stays(details, str(tag))):
+            if not (details and self._tagged(details["Id"], tag) and self._settled(details, str(tag))):
                 details = self._load(source, image, tag)
             self._loaded[image.digest] = Loaded(image, str(tag), details["Id"])
             yield self._loaded[image.digest]
@@ -97,16 +98,16 @@ class Loader:
             return False
         return True
 
-    def _stays(self, details: dict[str, Any], name: str) -> bool:
-        """Another run may be removing an image that has no lasting name.
+    def _settled(self, details: dict[str, Any], name: str) -> dict[str, Any] | None:
+        """A second look at an image that has no lasting name, since another run may be removing it.
 
         Docker drops the last tag first and the image a moment later, with any tag that was added between.
         """
         names = [*(details.get("RepoTags") or ()), *(details.get("RepoDigests") or ())]
         if not all(each.startswith(TEMPORARY.name) for each in names):
-            return True
+            return details
         time.sleep(_REMOVAL_SECONDS)
-        return self._engine.inspect(name) is not None
+        return self._engine.inspect(name)
 
     def _remove(self, tag: Reference) -> None:
         try:
@@ -179,6 +180,10 @@ class Loader:
 
         # Docker before 23 reads no zstd. A tar header states the size, which takes a pass of its own.
         return Packed(layer.digest, sum(map(len, plain(Task()))), plain(task))
+
+
+def _is_untagged(details: dict[str, Any]) -> bool:
+    return all("@" in tag for tag in details.get("RepoTags") or ())
 
 
 def _complaint(message: Any) -> str:
