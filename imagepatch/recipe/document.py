@@ -9,7 +9,16 @@ import msgspec
 
 from imagepatch.errors import UsageError, did_you_mean
 from imagepatch.recipe.model import RECIPE_FORMAT, RecipeDocument
-from imagepatch.recipe.nodes import QUOTING_HINT, Mapping, Node, Scalar, Sequence, compose, smart_quotes
+from imagepatch.recipe.nodes import (
+    QUOTING_HINT,
+    Mapping,
+    Node,
+    Scalar,
+    Sequence,
+    collapse_hint,
+    compose,
+    smart_quotes,
+)
 from imagepatch.recipe.section import Origin, Section
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -113,7 +122,9 @@ class _Reader:
         if any(_node_type(choice) is Sequence for choice in choices):
             hint = "Start each item of a list with `- `."
         return self._error(
-            node.line, f"{label} must be {' or '.join(map(_describe, choices))}, not {found}", hint
+            node.line,
+            f"{label} must be {' or '.join(map(_describe, choices))}, not {found}",
+            collapse_hint(node) or hint,
         )
 
     def _section(self, node: Mapping, section: type[Section], label: str) -> Section:

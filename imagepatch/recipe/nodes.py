@@ -21,7 +21,6 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _KEY_AND_VALUE = re.compile(r"\s*(?:- +)?[\w-]+: +(?P<value>\S.*)")
-_NO_BREAK_AFTER_MARK = re.compile(r"\s*(- +)?[\w-]+:\xa0|\s*-\xa0")
 _NOT_PLAIN_YAML = re.compile(r"""[@`%*&!{\[|>,]|- |["'].*["'].*[^\s"']|[^"'].*:( |$)""")
 
 
@@ -86,7 +85,7 @@ def compose_all(text: str, path: str, max_nodes: int, *, strict: bool) -> list[N
     """The documents that are not empty. Unless `strict`, tags are kept and a repeated key wins."""
     lines = re.split(r"\r\n|\r|\n", text)
     try:
-        return list(_Composer(text, lines, path, max_nodes, strict).documents())
+        return list(_Composer(text, path, max_nodes, strict).documents())
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         raise _syntax_error(path, lines, marks or [0], error.problem or "") from None
@@ -109,8 +108,8 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
             return UsageError(f"{place}: a tab indents this line", "YAML is indented with spaces only.")
         if "\xa0" in indent:
             return UsageError(f"{place}: a non-breaking space indents this line", "Use ordinary spaces.")
-        if _NO_BREAK_AFTER_MARK.match(line):
-            return _non_breaking_space(place)
+        if re.match(r"\s*(- +)?[\w-]+:\xa0|\s*-\xa0", line):
+            return UsageError(f"{place}: this line has a non-breaking space", "Use ordinary spaces.")
         if line.startswith("```"):
             return UsageError(
                 f"{place}: this is a Markdown code fence", "Remove the lines that start with ```."
@@ -125,10 +124,6 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
         f"{path}:{suspects[0] + 1}: not valid YAML: {problem}",
         f"Check the indentation and the quotes on this line and the one before. {QUOTING_HINT}",
     )
-
-
-def _non_breaking_space(place: str) -> UsageError:
-    return UsageError(f"{place}: this line has a non-breaking space", "Use ordinary spaces.")
 
 
 def _is_yaml(value: str) -> bool:
@@ -147,13 +142,20 @@ def smart_quotes(place: str, value: str) -> UsageError:
     )
 
 
+def collapse_hint(node: Node) -> str | None:
+    """For text in place of a mapping or list: a lone entry with such a space is valid YAML, as one text."""
+    if isinstance(node, Scalar) and node.plain and re.match(r"(\S+:|-)\xa0", node.text):
+        return "A non-breaking space follows the colon or dash. Use ordinary spaces."
+    return None
+
+
 class _Composer:
     """Builds nodes from parser events, because PyYAML's own composer bounds neither depth nor aliases."""
 
-    def __init__(self, text: str, lines: list[str], path: str, max_nodes: int, strict: bool) -> None:
+    def __init__(self, text: str, path: str, max_nodes: int, strict: bool) -> None:
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
-        self._lines, self._path, self._max_nodes, self._strict = lines, path, max_nodes, strict
+        self._path, self._max_nodes, self._strict = path, max_nodes, strict
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._count = 0
         self._deepest = 0
@@ -194,7 +196,6 @@ class _Composer:
         count_before, deepest_before, self._deepest = self._count, self._deepest, depth
         self._grow(line, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
-            self._refuse_collapsed_entries(event)
             node = Scalar(line, event.value, plain=not event.style and tag is None)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Sequence(line, bool(event.flow_style), list(self._children(depth)))
@@ -206,16 +207,6 @@ class _Composer:
             self._anchors[event.anchor] = (node, self._count - count_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return node
-
-    def _refuse_collapsed_entries(self, event: yaml.ScalarEvent) -> None:
-        """With a non-breaking space after its colon or dash, a lone entry is valid YAML: one text."""
-        assert event.start_mark
-        assert event.end_mark
-        if not event.style and _NO_BREAK_AFTER_MARK.match(event.value):
-            first, last = event.start_mark.line, event.end_mark.line
-            for number, line in enumerate(self._lines[first : last + 1], first + 1):
-                if _NO_BREAK_AFTER_MARK.match(line):
-                    raise _non_breaking_space(f"{self._path}:{number}")
 
     def _children(self, depth: int) -> Iterator[Node]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -239,7 +230,8 @@ class _Composer:
                 mapping.values[key.text], mapping.key_lines[key.text] = value, key.line
         for other in merged:
             if not isinstance(other, Mapping):
-                raise self._error(other.line, "`<<` merges mappings only", "Point it at a mapping's anchor.")
+                hint = collapse_hint(other) or "Point it at a mapping's anchor."
+                raise self._error(other.line, "`<<` merges mappings only", hint)
             mapping.values = other.values | mapping.values
             mapping.key_lines = other.key_lines | mapping.key_lines
         return mapping

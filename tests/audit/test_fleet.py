@@ -191,6 +191,7 @@ def test_kubernetes(tmp_path):
         ("kind: ConfigMap\ndata: {}", "no Compose service"),
         ("{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}", "no Compose service"),
         ("services: [a]", "not a mapping"),
+        ("services: {a: nginx}", "the service `a` is not a mapping"),
         ("services:\n\ta: {}", "c.yaml:2: a tab"),
         ("services: {a: {extends: a}}", "circle"),
         ("services: {a: {extends: b}}", "lacks"),
@@ -202,3 +203,23 @@ def test_kubernetes(tmp_path):
 def test_a_broken_file_is_refused(tmp_path, content, words):
     with pytest.raises(UsageError, match=words):
         fleet(tmp_path, {"c.yaml": content})
+
+
+@pytest.mark.parametrize(
+    "content", ["services:\n  a:\n    image:\xa0x", "x-a: &a\n  image:\xa0x\nservices: {a: {<<: *a}}"]
+)
+def test_a_non_breaking_space_is_named_where_it_spoils_a_mapping(tmp_path, content):
+    with pytest.raises(UsageError) as caught:
+        fleet(tmp_path, {"c.yaml": content})
+    assert "non-breaking space" in caught.value.hint
+
+
+def test_a_non_breaking_space_in_free_text_does_no_harm(tmp_path):
+    (service,) = fleet(tmp_path, {"c.yaml": "services:\n  a:\n    image: x\n    command:\n    - Note:\xa0y"})
+    assert service.image == "x"
+
+
+@pytest.mark.parametrize("value", ["null", "", "{}"])
+def test_a_reset_service_is_left_out_whatever_its_value(tmp_path, value):
+    (service,) = fleet(tmp_path, {"c.yaml": f"services:\n  a: {{image: x}}\n  b: !reset {value}\n"})
+    assert service.image == "x"

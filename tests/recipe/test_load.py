@@ -40,7 +40,10 @@ def test_code_is_text_whatever_yaml_would_make_of_it(code):
 
 
 def test_a_non_breaking_space_within_a_value_is_kept():
-    assert parse_recipe(RECIPE.replace("Café", "Note:\xa0café"), "r.yaml").document.summary == "Note:\xa0café"
+    assert (
+        parse_recipe(RECIPE.replace("Café", "\n  Note:\xa0café"), "r.yaml").document.summary
+        == "Note:\xa0café"
+    )
 
 
 def test_versions_are_text():
@@ -72,7 +75,7 @@ def test_versions_are_text():
         (f"```yaml\n{RECIPE}```\n", 1, "Markdown code fence"),
         (RECIPE.replace("name: ", "name:\xa0"), 1, "non-breaking space"),
         (RECIPE.replace("with: ", "with:\xa0"), 6, "non-breaking space"),
-        (RECIPE + "requires: &pins\n  lib:\xa0'>=1'\n", 8, "non-breaking space"),
+        (RECIPE + "requires:\n  zope.interface:\xa0'>=1'\n", 8, "non-breaking space"),
         (RECIPE + "links:\n  -\xa0https://example.com\n", 8, "non-breaking space"),
         (RECIPE.replace("lib/a.py", "/.imagepatch"), 4, "reserved name"),
         (RECIPE + "asserts:\n  - {has: a, lacks: b}\n", 8, "either `has` or `lacks`"),

@@ -9,7 +9,7 @@ from imagepatch.audit.fleet.documents import entries, items, read_documents, tex
 from imagepatch.audit.fleet.service import Gap, Service
 from imagepatch.audit.fleet.variables import Unresolved, Variables, expand, with_env_files
 from imagepatch.errors import UsageError, did_you_mean
-from imagepatch.recipe.nodes import Mapping, Node, Scalar
+from imagepatch.recipe.nodes import Mapping, Node, Scalar, collapse_hint
 
 MAX_DEPTH = 32
 _DEFAULT_NAMES = ("compose", "docker-compose")
@@ -68,6 +68,10 @@ class _Reader:
         services = entries(document).get("services")
         if items(services) and not isinstance(services, Mapping):
             raise _error(path, document, "`services` is not a mapping", "Write `NAME:` before each service.")
+        for name, node in entries(services).items():
+            if items(node) and not isinstance(node, Mapping) and node.tag != "!reset":
+                hint = collapse_hint(node) or "Write its settings below it, such as `image: NAME`."
+                raise _error(path, node, f"the service `{name}` is not a mapping", hint)
         return entries(services)
 
     def _extended(self, path: Path, node: Node, variables: Variables) -> dict[str, Node]:
