@@ -8,7 +8,6 @@ import errno
 import os
 import posixpath
 import shutil
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from msgspec import Meta, Struct
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.files import Change, Changes, Entry, Kind, parents, real_path, sha256
+from imagepatch.image.signals import signals_put_off
 from imagepatch.progress import Progress
 from imagepatch.pyenv.folder import FolderFiles
 from imagepatch.staging import synced
@@ -83,7 +83,7 @@ class Transaction:
             with _writing(self._in_home(JOURNAL)):
                 self._in_home(JOURNAL).replace(self._in_home(FINISHED_JOURNAL))
         finally:
-            with _signals_held():
+            with signals_put_off():
                 if os.path.lexists(self._in_home(FINISHED_JOURNAL)):
                     self._tidy(journal)
                 elif os.path.lexists(self._in_home(JOURNAL)):
@@ -238,15 +238,6 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

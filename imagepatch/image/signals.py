@@ -1,4 +1,4 @@
-"""Putting off SIGINT and SIGTERM, since a request that is cut off still happens in the engine."""
+"""Putting off SIGINT and SIGTERM, for a clean-up, or a request that the engine would carry out anyway."""
 
 import signal
 import threading
