@@ -144,7 +144,8 @@ def _check_config(config: dict[str, Any], layer_count: int) -> None:
 
 
 def validated_image(raw_manifest: bytes, raw_config: bytes, blobs: Blobs) -> Image:
-    config, manifest = config_of(raw_manifest), parse_manifest(raw_manifest)
+    manifest = parse_manifest(raw_manifest)
+    config = config_of(manifest)
     _check_media_types(manifest)
     _check_content(config, raw_config, "config")
     _check_config(_parse_object(raw_config, "config"), len(manifest["layers"]))
@@ -239,8 +240,7 @@ def select_platforms(raw_index: bytes, platform: str, fetch: Fetch) -> list[byte
     return [first, *held] if platform == "all" else [first]
 
 
-def config_of(raw_manifest: bytes) -> Descriptor:
-    manifest = parse_manifest(raw_manifest)
+def config_of(manifest: dict[str, Any]) -> Descriptor:
     _require("layers" in manifest, "manifest", "it is an index where an image was expected")
     return Descriptor.from_json(manifest["config"])
 

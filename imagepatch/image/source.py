@@ -11,6 +11,7 @@ from imagepatch.image.manifests import (
     check_platform,
     config_of,
     is_index,
+    parse_manifest,
     select_platforms,
     validated_image,
 )
@@ -83,7 +84,7 @@ def images_under(raw: bytes, platform: str, store: Store) -> list[Image]:
     """The images that a manifest or an index has for a platform."""
     images = []
     for manifest in select_platforms(raw, platform, store.find_manifest) if is_index(raw) else [raw]:
-        config = store.get_config(config_of(manifest))
+        config = store.get_config(config_of(parse_manifest(manifest)))
         image = validated_image(manifest, config, store)
         check_platform(image, platform)
         images.append(image)
