@@ -167,6 +167,7 @@ def _nesting_tokens(lexed: Lexed) -> int:
     characters = list(lexed.skeleton)
     for string in lexed.strings:
         characters[string.start] = "'"
+    commas_end_items = "lambda" not in lexed.skeleton  # whose own commas do not
     longest, current = [0], [0]
     for token in re.findall(r'\w+|[^"\s]', "".join(characters)):
         if token in "([{":
@@ -175,7 +176,7 @@ def _nesting_tokens(lexed: Lexed) -> int:
         elif token in ")]}" and len(current) > 1:
             size = max(longest.pop(), current.pop())
             current[-1] += size + 2
-        elif token == "," and "lambda" not in lexed.skeleton:  # whose own commas end no item
+        elif token == "," and commas_end_items:
             longest[-1], current[-1] = max(longest[-1], current[-1]), 0
         else:
             current[-1] += 4 if token == "'" else 1  # adjacent strings nest, too
