@@ -23,7 +23,7 @@ from tests.audit.variants import PRICES, PYTHON, details, outcomes, shop
 from tests.proof.shop import PROBE, package, write_recipe
 from tests.support.bases import build
 from tests.support.fault_proxy import Answer, fault_proxy
-from tests.support.images import add_blob, add_image, digest_of, tag_in_layout, write_layout
+from tests.support.images import digest_of, write_index, write_layout
 from tests.support.programs import imagepatch, report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
@@ -118,13 +118,7 @@ def test_only_a_passing_statement_about_this_image_and_recipe_shows_a_pass(built
 
 
 def test_verify_attests_in_place_and_only_the_platform_that_it_checked(built, registry, tmp_path):
-    entries = [
-        add_image(tmp_path / "both", [PYTHON, shop()], architecture=name)
-        | {"platform": {"os": "linux", "architecture": name}}
-        for name in ("amd64", "arm64")
-    ]
-    index = json.dumps({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}).encode()
-    base = tag_in_layout(tmp_path / "both", add_blob(tmp_path / "both", OCI_INDEX, index), "base")
+    base = write_index(tmp_path / "both", dict.fromkeys(("linux/amd64", "linux/arm64"), (PYTHON, shop())))
     name = f"{registry.repository()}:both"
     build(built.recipe, base, "--platform=all", "-t", name, "--push")
     report_of("verify", name, "-r", built.recipe, "--verify=static", "--attest")

@@ -3,10 +3,9 @@
 import json
 from collections import Counter
 
-from imagepatch.image.model import OCI_INDEX
 from tests.audit.deployment import KINDS, refusing_host, write_fleet
 from tests.audit.variants import BUGGY, FIXED, PRICES, PYTHON, outcomes, shop
-from tests.support.images import add_blob, add_image, tag_in_layout
+from tests.support.images import write_index
 from tests.support.programs import imagepatch, report_of
 
 
@@ -99,14 +98,8 @@ def test_a_file_laid_over_another_adds_no_empty_row(built, tmp_path):
 
 
 def test_each_service_is_read_for_its_own_platform(built, tmp_path):
-    layout = tmp_path / "both"
-    entries = [
-        add_image(layout, [PYTHON, shop(prices)], architecture=name)
-        | {"platform": {"os": "linux", "architecture": name}}
-        for name, prices in (("amd64", FIXED), ("arm64", BUGGY))
-    ]
-    index = json.dumps({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}).encode()
-    image = {"image": tag_in_layout(layout, add_blob(layout, OCI_INDEX, index), "both")}
+    layers = {"linux/amd64": [PYTHON, shop(FIXED)], "linux/arm64": [PYTHON, shop(BUGGY)]}
+    image = {"image": write_index(tmp_path / "both", layers)}
     fleet = compose(tmp_path / "c.yaml", x86=image, arm=image | {"platform": "linux/arm64"})
     rows = report_of("audit", fleet, "--require", built.recipe, exits=1)["images"]
     assert [(*row["services"], outcomes(row)["fix"]) for row in rows] == [

@@ -21,21 +21,14 @@ from tests.support.bases import (
     unpacked_app,
     write_base,
 )
-from tests.support.images import add_blob, add_image, digest_of, tag_in_layout
+from tests.support.images import add_blob, digest_of, tag_in_layout, write_index
 from tests.support.programs import run
 
 
-def write_index(folder, app, arm_app=None):
+def buildkit_index(folder, app, arm_app=None):
     """Two platforms and an attestation, as BuildKit lists them."""
-    entries = [
-        {
-            **add_image(folder, base_layers((name == "arm64" and arm_app) or app, 1), architecture=name),
-            "platform": {"os": system, "architecture": name},
-        }
-        for system, name in [("linux", "amd64"), ("linux", "arm64"), ("unknown", "unknown")]
-    ]
-    index = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}
-    return tag_in_layout(folder, add_blob(folder, OCI_INDEX, json.dumps(index).encode()), "base")
+    apps = {"linux/amd64": app, "linux/arm64": arm_app or app, "unknown/unknown": app}
+    return write_index(folder, {platform: base_layers(each, 1) for platform, each in apps.items()})
 
 
 def raw_digest(location):
@@ -77,7 +70,7 @@ def test_an_unpinned_tag_is_refused_with_the_form_to_paste(registry, recipe, tmp
 
 
 def test_all_platforms_become_an_index(registry, recipe, tmp_path):
-    pinned, tag = registry.push(write_index(tmp_path / "base", BEFORE)), f"{registry.repository()}:all"
+    pinned, tag = registry.push(buildkit_index(tmp_path / "base", BEFORE)), f"{registry.repository()}:all"
     image = build(recipe, pinned, "--platform", "all", "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")[
         "image"
     ]
@@ -91,7 +84,7 @@ def test_all_platforms_become_an_index(registry, recipe, tmp_path):
     assert one["digest"] == entries[1]["digest"]
 
 
-@pytest.mark.parametrize("write", [write_base, write_index])
+@pytest.mark.parametrize("write", [write_base, buildkit_index])
 def test_a_base_that_needs_nothing_keeps_its_digest(registry, recipe, tmp_path, write):
     pinned, tag = registry.push(write(tmp_path / "base", AFTER)), f"{registry.repository()}:same"
     image = build(recipe, pinned, "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")["image"]
@@ -101,7 +94,7 @@ def test_a_base_that_needs_nothing_keeps_its_digest(registry, recipe, tmp_path, 
 
 @pytest.mark.parametrize("arm_app", [BEFORE, "DRIFTED = 1\n"])
 def test_an_index_is_not_published_whole_while_another_platform_lacks_the_fix(recipe, tmp_path, arm_app):
-    base = write_index(tmp_path / "base", AFTER, arm_app)
+    base = buildkit_index(tmp_path / "base", AFTER, arm_app)
     image = build(recipe, base, "-o", f"oci:{tmp_path}/out")["image"]
     amd64 = json.loads(run("skopeo", "inspect", "--raw", base))["manifests"][0]
     assert image["digest"] == raw_digest(f"oci:{tmp_path}/out") == amd64["digest"]

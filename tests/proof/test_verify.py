@@ -1,12 +1,10 @@
 """`imagepatch verify` on images in a real registry."""
 
-import json
-
 import pytest
 
 from tests.proof.shop import BUGGY, FIXED, PROBE, TOTAL, package, results, smoke, write_recipe
 from tests.support.forwarding import Forwarder
-from tests.support.images import add_blob, add_image, digest_of, tag_in_layout, write_layout
+from tests.support.images import digest_of, write_index, write_layout
 from tests.support.programs import report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
@@ -90,16 +88,8 @@ def test_each_recipe_is_tried_on_the_base_that_it_was_applied_to(shop, registry,
 
 
 def index_of(layout, **prices):
-    manifests = [
-        {
-            **add_image(layout, [package(SITE_PACKAGES, source)], architecture=architecture),
-            "platform": {"os": "linux", "architecture": architecture},
-        }
-        for architecture, source in prices.items()
-    ]
-    kind = "application/vnd.oci.image.index.v1+json"
-    index = json.dumps({"schemaVersion": 2, "mediaType": kind, "manifests": manifests}).encode()
-    return tag_in_layout(layout, add_blob(layout, kind, index), "all")
+    layers = {f"linux/{name}": [package(SITE_PACKAGES, source)] for name, source in prices.items()}
+    return write_index(layout, layers, "all")
 
 
 def test_an_index_is_promoted_whole_and_only_if_every_platform_has_the_fix(registry, tmp_path):

@@ -111,3 +111,15 @@ def tag_in_layout(layout, descriptor, tag):
 def write_layout(layout, layers, config=None, *, tag="base", **options):
     """Write an image into an OCI layout, and return its location."""
     return tag_in_layout(layout, add_image(layout, layers, config, **options), tag)
+
+
+def write_index(layout, layers_by_platform, tag="base"):
+    """Write an index of {"OS/ARCHITECTURE": layers} into an OCI layout, and return its location."""
+    entries = []
+    for platform, layers in layers_by_platform.items():
+        system, architecture = platform.split("/")
+        entry = add_image(layout, layers, architecture=architecture)
+        entries.append(entry | {"platform": {"os": system, "architecture": architecture}})
+    kind = "application/vnd.oci.image.index.v1+json"
+    index = json.dumps({"schemaVersion": 2, "mediaType": kind, "manifests": entries}).encode()
+    return tag_in_layout(layout, add_blob(layout, kind, index), tag)
