@@ -44,6 +44,7 @@ def _default_env_file(folder: Path) -> list[Path]:
 class _Reader:
     def __init__(self, path: Path, documents: list[Node]) -> None:
         self._documents = cache(lambda other: documents if other == path else read_documents(other))
+        self._extendable = cache(self._services_of_file)
         self._included: set[tuple[object, ...]] = set()
 
     def project(
@@ -74,6 +75,13 @@ class _Reader:
                 raise _error(path, node, f"the service `{name}` is not a mapping", hint)
         return entries(services)
 
+    def _services_of_file(self, path: Path) -> dict[str, Node]:
+        return {
+            name: node
+            for document in self._documents(path)
+            for name, node in self._services(path, document).items()
+        }
+
     def _extended(self, path: Path, node: Node, variables: Variables) -> dict[str, Node]:
         settings = entries(node)
         for _ in range(MAX_DEPTH):
@@ -84,11 +92,7 @@ class _Reader:
             home = path
             if file := entries(extends).get("file"):
                 home = path.parent / _setting(path, file, variables)
-            known = {
-                key: each
-                for document in self._documents(home)
-                for key, each in self._services(home, document).items()
-            }
+            known = self._extendable(home)
             if name not in known:
                 hint = f"{did_you_mean(name, known)}Name a service of that file."
                 raise _error(path, extends, f"`extends` names `{name}`, which {home} lacks", hint)
