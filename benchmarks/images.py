@@ -13,8 +13,8 @@ from pathlib import Path
 
 from isal import igzip
 
-from imagepatch.files import Entry, Kind
-from imagepatch.image.tar_writer import write_tar
+from imagepatch.image.layers.tar_writer import write_tar
+from imagepatch.support.files import Entry, Kind
 from tests.support.images import layer
 from tests.support.programs import need, run
 from tests.support.python_images import SITE_PACKAGES, program_members, python_layer

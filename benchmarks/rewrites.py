@@ -29,7 +29,7 @@ from imagepatch.rewrite.apply import apply_edit
 from imagepatch.rewrite.document import read
 from imagepatch.rewrite.edits import Replace, Where
 from imagepatch.rewrite.patterns import read_pattern
-from imagepatch.rewrite.review import review
+from imagepatch.rewrite.safety_net import review
 from tests.support.wheels import wheel_files
 
 RELEASE = "transformers==5.5.0"

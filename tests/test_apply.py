@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import uv
 
-from tests.pyenv.trees import SITE, VENV_SITE, package
+from tests.python_env.trees import SITE, VENV_SITE, package
 from tests.support.folders import snapshot, write_tree
 from tests.support.programs import IMAGEPATCH, imagepatch, need, need_root, report_of, run
 from tests.support.wheels import wheel

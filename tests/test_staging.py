@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.staging import STAGE_PREFIX, staged_file, staging_folder, write_file
+from imagepatch.support.staging import STAGE_PREFIX, staged_file, staging_folder, write_file
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

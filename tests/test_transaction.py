@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import Change, sha256
-from imagepatch.progress import SILENT
-from imagepatch.pyenv.folder import FolderFiles
-from imagepatch.transaction import JOURNAL, Transaction
+from imagepatch.support.files import Change, sha256
+from imagepatch.support.folder_files import FolderFiles
+from imagepatch.support.progress import SILENT
+from imagepatch.support.transaction import JOURNAL, Transaction
 from tests.support.folders import snapshot, write_tree
 from tests.support.programs import ROOT, need_root
 
@@ -24,10 +24,10 @@ BEFORE = {"pkg/a.py": "a", "pkg/b.py": "b", "pkg/a.pyc": "stale"}
 AFTER = {"pkg/a.py": "A", "pkg/b.py": "B", "pkg/new/c.py": "C"}
 STOPPED_RUN = f"""
 import errno, os, pathlib, signal, sys
-from imagepatch.files import Change
-from imagepatch.progress import SILENT
-from imagepatch.pyenv.folder import FolderFiles
-from imagepatch.transaction import Transaction
+from imagepatch.support.files import Change
+from imagepatch.support.progress import SILENT
+from imagepatch.support.folder_files import FolderFiles
+from imagepatch.support.transaction import Transaction
 
 root, fault, left = pathlib.Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 

@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 
-from imagepatch.audit.attested import Evidence, attested_checks
-from imagepatch.audit.patch_layers import layer_checks
-from imagepatch.audit.recorded import recorded_recipes
-from imagepatch.audit.records import label_checks, load_records, record_paths
+from imagepatch.audit.attestations import Evidence, attested_checks
+from imagepatch.audit.record.claims import recorded_recipes
+from imagepatch.audit.record.find import label_checks, load_records, record_paths
+from imagepatch.audit.record.layers import layer_checks
 from imagepatch.audit.required import required_recipes
-from imagepatch.audit.rows import HOLDING, Row, fails
 from imagepatch.audit.serving import Serving
-from imagepatch.files import parents, real_path
-from imagepatch.image.stores import Stores
-from imagepatch.image.view import ImageFiles
-from imagepatch.recipe.load import Recipe
-from imagepatch.record import RECORD_PATH, Record
-from imagepatch.report import BaseReport, Check, RecipeReport, Result
+from imagepatch.formats import (
+    HOLDING,
+    RECORD_PATH,
+    BaseReport,
+    Check,
+    RecipeReport,
+    Record,
+    Result,
+    Row,
+    fails,
+)
+from imagepatch.image import ImageFiles, Stores
+from imagepatch.recipe import Recipe
+from imagepatch.support import parents, real_path
 
 
 class Examination:

@@ -4,23 +4,14 @@ import posixpath
 import threading
 from collections.abc import Collection, Sequence
 
-from imagepatch.audit.rows import HOLDING, fails, not_run, static_check
 from imagepatch.audit.serving import Serving
 from imagepatch.errors import UsageError
-from imagepatch.files import parents
-from imagepatch.plan.conditions import is_unclear, why_not
-from imagepatch.plan.steps import StepRunner
-from imagepatch.plan.vouching import last_applied, vouches
-from imagepatch.plan.workspace import RecipeFiles, Workspace
-from imagepatch.pyenv.elsewhere import other_copies
-from imagepatch.pyenv.environment import Environment, Found, Missing
-from imagepatch.pyenv.lookup import find_named, is_folder
-from imagepatch.recipe.load import Recipe
-from imagepatch.recipe.steps import Write
-from imagepatch.record import Record
-from imagepatch.report import Check, RecipeReport
-from imagepatch.rewrite.edits import Codemod
-from imagepatch.rewrite.results import Outcome
+from imagepatch.formats import HOLDING, Check, Outcome, RecipeReport, Record, fails, not_run, static_check
+from imagepatch.plan import RecipeFiles, StepRunner, Workspace, is_unclear, last_applied, vouches, why_not
+from imagepatch.python_env import Environment, Found, Missing, find_named, is_folder, other_copies
+from imagepatch.recipe import Recipe, Write
+from imagepatch.rewrite import Codemod
+from imagepatch.support import parents
 
 # Matching changes the recursion limit and the warning filters, which all threads share.
 _MATCHING = threading.Lock()

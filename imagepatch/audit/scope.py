@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from imagepatch.audit.fleet.read import read_fleet
 from imagepatch.audit.fleet.service import Gap, Service
-from imagepatch.image.stores import Stores
+from imagepatch.image import Stores
 
 if TYPE_CHECKING:
-    from imagepatch.audit.containers import Container
+    from imagepatch.audit.running_containers import Container
 
 
 class Scope(NamedTuple):
@@ -50,7 +50,7 @@ def choose_scope(
             services.append(service._replace(name=name))
     containers = []
     if running:
-        from imagepatch.audit.containers import running_containers
+        from imagepatch.audit.running_containers import running_containers
 
         containers = [each for each in running_containers(stores.engine()) if is_kept(each.services)]
     return Scope(images, services, containers, skipped)

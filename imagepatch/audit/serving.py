@@ -3,13 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from imagepatch.audit.rows import not_run
-from imagepatch.files import Files, Kind, real_path
-from imagepatch.image.view import ImageFiles
-from imagepatch.pyenv.bytecode import bytecode_of, stale_bytecode
-from imagepatch.pyenv.environment import Environment, Found
-from imagepatch.pyenv.launch import Launch
-from imagepatch.report import Check
+from imagepatch.formats import Check, not_run
+from imagepatch.image import ImageFiles
+from imagepatch.python_env import Environment, Found, Launch, bytecode_of, stale_bytecode
+from imagepatch.support import Files, Kind, real_path
 
 
 @dataclass

@@ -4,8 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes
+from imagepatch.rewrite import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, differences
 
 SHORT_CODE = 100
 """Code of up to this many characters reads better as one edit than as several."""

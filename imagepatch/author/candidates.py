@@ -6,9 +6,21 @@ from typing import Literal, NamedTuple
 
 from imagepatch.author import snippets
 from imagepatch.author.alignment import Aligner, Gap, size
-from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit, Where
-from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, header
+from imagepatch.rewrite import (
+    COMMA_SLOTS,
+    LINE_SLOTS,
+    AddImport,
+    Delete,
+    Insert,
+    Node,
+    Nodes,
+    Replace,
+    StructuralEdit,
+    Where,
+    clauses,
+    differences,
+    header,
+)
 
 # An edit costs its characters, plus these for what makes it less clear or less sure to stay right.
 BARE_WORD_COST = 90

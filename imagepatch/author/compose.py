@@ -10,18 +10,12 @@ from imagepatch.author.example import python_example, text_example
 from imagepatch.author.literal import derive_text_edits
 from imagepatch.author.wishes import FileWish, Wishes
 from imagepatch.errors import CheckError, UsageError
-from imagepatch.files import Files, read_if_file, sha256
-from imagepatch.plan.examples import check_recipes
-from imagepatch.plan.planner import plan_recipes
-from imagepatch.plan.workspace import is_python
-from imagepatch.progress import SILENT, Progress
-from imagepatch.pyenv.launch import Launch
-from imagepatch.recipe.load import MAX_RECIPE_BYTES, load_recipes
-from imagepatch.record import Record
-from imagepatch.rewrite.diffs import diff_bytes
-from imagepatch.rewrite.document import read
-from imagepatch.rewrite.results import RefusalError
-from imagepatch.rewrite.review import same_tree
+from imagepatch.formats import Record
+from imagepatch.plan import check_recipes, is_python, plan_recipes
+from imagepatch.python_env import Launch
+from imagepatch.recipe import MAX_RECIPE_BYTES, load_recipes
+from imagepatch.rewrite import RefusalError, diff_bytes, read, same_tree
+from imagepatch.support import SILENT, Files, Progress, read_if_file, sha256
 
 MOST_INLINE_BYTES = MAX_RECIPE_BYTES // 8
 MOST_LINES_OF_A_FURTHER_EXAMPLE = 60

@@ -7,16 +7,27 @@ from dataclasses import dataclass, field, replace
 
 from imagepatch.author.alignment import Aligner, Gap, closed
 from imagepatch.author.candidates import Candidate, candidates
-from imagepatch.rewrite.apply import apply_edit
-from imagepatch.rewrite.document import Document, deep_code, read
-from imagepatch.rewrite.edits import AddImport, Delete, EditError, StructuralEdit
-from imagepatch.rewrite.lines import differences
-from imagepatch.rewrite.nodes import same
-from imagepatch.rewrite.patterns import read_pattern
-from imagepatch.rewrite.results import Outcome, RefusalError
-from imagepatch.rewrite.scopes import named, spans
-from imagepatch.rewrite.search import find
-from imagepatch.rewrite.structural import check_edit, find_work, sought
+from imagepatch.formats import Outcome
+from imagepatch.rewrite import (
+    AddImport,
+    Delete,
+    Document,
+    EditError,
+    RefusalError,
+    StructuralEdit,
+    apply_edit,
+    check_edit,
+    deep_code,
+    differences,
+    find,
+    find_work,
+    named,
+    read,
+    read_pattern,
+    same,
+    sought,
+    spans,
+)
 
 MOST_EDITS = 200
 _UNRECOGNISABLE_COST = 600

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from packaging.version import InvalidVersion, Version
 
 from imagepatch.author.yaml_text import Value, comment, yaml_text
-from imagepatch.files import sha256
-from imagepatch.pyenv.distributions import Distribution
-from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, ReplaceText, StructuralEdit, Where
+from imagepatch.python_env import Distribution
+from imagepatch.rewrite import AddImport, Delete, Insert, Replace, ReplaceText, StructuralEdit, Where
+from imagepatch.support import sha256
 
 Keys = dict[str, Value]
 

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 
 from imagepatch.author.derive import Derivation
-from imagepatch.rewrite.apply import apply_edit
-from imagepatch.rewrite.document import Document, deep_code, read
-from imagepatch.rewrite.edits import ReplaceText, SourceEdit
-from imagepatch.rewrite.faults import unbound_names
-from imagepatch.rewrite.nodes import Node, Nodes
-from imagepatch.rewrite.results import Outcome, RefusalError
-from imagepatch.rewrite.review import review
+from imagepatch.formats import Outcome
+from imagepatch.rewrite import (
+    Document,
+    Node,
+    Nodes,
+    RefusalError,
+    ReplaceText,
+    SourceEdit,
+    apply_edit,
+    deep_code,
+    read,
+    review,
+    unbound_names,
+)
 
 MOST_BYTES = 100_000
 _SHORT_LIST = 6

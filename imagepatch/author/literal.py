@@ -1,9 +1,7 @@
 """`text` edits that turn one file's bytes into another's."""
 
-from imagepatch.rewrite.edits import EditError, ReplaceText
-from imagepatch.rewrite.lines import differences, split_lines
-from imagepatch.rewrite.results import Outcome
-from imagepatch.rewrite.text import replace_text
+from imagepatch.formats import Outcome
+from imagepatch.rewrite import EditError, ReplaceText, differences, replace_text, split_lines
 
 MOST_EDITS = 50
 _CONTEXT = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 2), (4, 0), (0, 4), (4, 4), (10, 10)]

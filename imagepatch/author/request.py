@@ -13,12 +13,10 @@ from imagepatch.author.logs import find_tracebacks
 from imagepatch.author.skeleton import skeleton
 from imagepatch.author.wishes import from_diff, from_edited
 from imagepatch.errors import UsageError
-from imagepatch.files import MAX_FILE_BYTES, Files
-from imagepatch.progress import Progress
-from imagepatch.pyenv.environment import Environment
-from imagepatch.pyenv.launch import Launch
-from imagepatch.recipe.model import RecipeDocument
-from imagepatch.rewrite.diffs import parse_diff
+from imagepatch.python_env import Environment, Launch
+from imagepatch.recipe import RecipeDocument
+from imagepatch.rewrite import parse_diff
+from imagepatch.support import MAX_FILE_BYTES, Files, Progress
 
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WAYS = "Give --file FILE with --edited PATH, or --diff PATH, or --traceback PATH."

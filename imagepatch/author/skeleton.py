@@ -9,13 +9,19 @@ from imagepatch.author.candidates import places_to_look
 from imagepatch.author.draft import Draft, Heading, keys_of
 from imagepatch.author.logs import Frame, Traceback
 from imagepatch.errors import CheckError
-from imagepatch.pyenv.environment import Environment, Found
-from imagepatch.pyenv.lookup import SITE_FOLDER_NAMES, find_named
-from imagepatch.rewrite.assertions import check_assertion
-from imagepatch.rewrite.document import deep_code, read
-from imagepatch.rewrite.edits import Assertion, EditError, Replace
-from imagepatch.rewrite.nodes import LINE_SLOTS, Node, header
-from imagepatch.rewrite.results import RefusalError
+from imagepatch.python_env import SITE_FOLDER_NAMES, Environment, Found, find_named
+from imagepatch.rewrite import (
+    LINE_SLOTS,
+    Assertion,
+    EditError,
+    Node,
+    RefusalError,
+    Replace,
+    check_assertion,
+    deep_code,
+    header,
+    read,
+)
 
 MOST_TRACEBACKS = 8
 # An error that surfaces in these is nearly always their caller's.

@@ -4,9 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from imagepatch.author.alignment import Aligner, size
-from imagepatch.rewrite.lexer import Span, outside_brackets
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, header
-from imagepatch.rewrite.source import LINE_BREAK, Source
+from imagepatch.rewrite import (
+    COMMA_SLOTS,
+    LINE_BREAK,
+    LINE_SLOTS,
+    Node,
+    Nodes,
+    Source,
+    Span,
+    clauses,
+    header,
+    outside_brackets,
+)
 
 Holes = Mapping[Span, str]
 NO_HOLES: Holes = {}

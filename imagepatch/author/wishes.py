@@ -7,13 +7,9 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from imagepatch.errors import CheckError, UsageError
-from imagepatch.plan.result import describe
-from imagepatch.plan.steps import edit_report, why_not_found
-from imagepatch.pyenv.distributions import COMMON_NAME, Distribution
-from imagepatch.pyenv.environment import Environment, Found, Missing
-from imagepatch.pyenv.lookup import is_folder
-from imagepatch.rewrite.diffs import FileDiff, parse_diff
-from imagepatch.rewrite.hunks import apply_hunks
+from imagepatch.plan import describe, edit_report, why_not_found
+from imagepatch.python_env import COMMON_NAME, Distribution, Environment, Found, Missing, is_folder
+from imagepatch.rewrite import FileDiff, apply_hunks, parse_diff
 
 MOST_STRIP = 12
 _LEAVE_OUT = "If the fix works without that file, choose the others with --only GLOB."

@@ -69,7 +69,7 @@ def make_app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        command = import_module(f"imagepatch.cli.{name}").command
+        command = import_module(f"imagepatch.cli.commands.{name}").command
         # Left to itself, the list of commands cuts each summary short at the terminal's width.
         app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
@@ -88,6 +88,6 @@ def main() -> None:
     try:
         sys.exit(make_app()(prog_name="imagepatch", standalone_mode=False))
     except typer.TyperException as error:
-        from imagepatch.cli.running import refuse_call
+        from imagepatch.cli.reporting import refuse_call
 
         refuse_call(error, sys.argv[1:])

@@ -16,7 +16,7 @@ class VerifyLevel(StrEnum):
 
 
 def _complete_recipe(incomplete: str) -> list[str]:
-    from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes
+    from imagepatch.recipe import SUFFIXES, bundled_recipes
 
     folder = incomplete[: incomplete.rfind("/") + 1]
     paths = (path for path in Path(folder).glob("*") if path.is_dir() or path.suffix in SUFFIXES)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imagepatch.errors import UsageError
-from imagepatch.files import sha256
+from imagepatch.support import sha256
 
 DEFAULT_LIMIT = "1G"
 SECTIONS = {

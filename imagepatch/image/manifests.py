@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.files import sha256
 from imagepatch.image.model import (
     DOCKER_INDEX,
     DOCKER_MANIFEST,
@@ -17,6 +16,7 @@ from imagepatch.image.model import (
     Descriptor,
     Image,
 )
+from imagepatch.support import sha256
 
 MAX_INDEX_DEPTH = 8
 MAX_INDEX_ENTRIES = 1000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from imagepatch.files import sha256
+from imagepatch.support import sha256
 
 MAX_MANIFEST_BYTES = 4 << 20
 

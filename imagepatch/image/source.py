@@ -17,7 +17,7 @@ from imagepatch.image.manifests import (
 )
 from imagepatch.image.model import Blobs, Descriptor, Image
 from imagepatch.image.reference import Reference
-from imagepatch.progress import Task
+from imagepatch.support import Task
 
 CHUNK_BYTES = 1 << 20
 MAX_CLASSIC_LAYERS = 125

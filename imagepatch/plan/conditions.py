@@ -2,14 +2,12 @@
 
 from functools import lru_cache
 
-from imagepatch.files import Files
 from imagepatch.plan.steps import why_not_found
 from imagepatch.plan.workspace import is_python
-from imagepatch.pyenv.environment import Environment, Found
-from imagepatch.recipe.conditions import Condition, FileAssertion, PackageRange
-from imagepatch.rewrite.assertions import check_assertion
-from imagepatch.rewrite.edits import ANYWHERE, Assertion
-from imagepatch.rewrite.results import Finding
+from imagepatch.python_env import Environment, Found
+from imagepatch.recipe import Condition, FileAssertion, PackageRange
+from imagepatch.rewrite import ANYWHERE, Assertion, Finding, check_assertion
+from imagepatch.support import Files
 
 
 def why_not(condition: Condition, files: Files, environment: Environment) -> Finding | None:

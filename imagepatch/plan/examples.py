@@ -7,20 +7,14 @@ from pathlib import Path
 from msgspec import structs
 
 from imagepatch.errors import CheckError, UsageError
+from imagepatch.formats import Check, Outcome, Result
 from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.result import Plan
 from imagepatch.plan.workspace import is_python
-from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.memory import MemoryFiles
-from imagepatch.recipe.catalogue import find_recipes
-from imagepatch.recipe.conditions import FileAssertion
-from imagepatch.recipe.load import Recipe, load_recipes
-from imagepatch.recipe.model import Example
-from imagepatch.recipe.steps import Patch, Step, Write
-from imagepatch.report import Check, Result
-from imagepatch.rewrite.diffs import unified_diff
-from imagepatch.rewrite.results import Outcome
-from imagepatch.rewrite.review import same_tree
+from imagepatch.python_env import Launch
+from imagepatch.recipe import Example, FileAssertion, Patch, Recipe, Step, Write, find_recipes, load_recipes
+from imagepatch.rewrite import same_tree, unified_diff
+from imagepatch.support import MemoryFiles
 
 _SITE = "/example/site-packages"
 

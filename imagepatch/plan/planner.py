@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
-from imagepatch.files import Change, Files, sha256
+from imagepatch.formats import (
+    RECORD_PATH,
+    EditReport,
+    Outcome,
+    RecipeReport,
+    Record,
+    RecordedRecipe,
+    read_record,
+)
 from imagepatch.plan.conditions import is_unclear, why_not
+from imagepatch.plan.record_evidence import last_applied, vouches
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.static import static_checks
 from imagepatch.plan.steps import StepRunner, edit_report
-from imagepatch.plan.undoing import would_redo
-from imagepatch.plan.vouching import last_applied, vouches
+from imagepatch.plan.undone_fixes import would_redo
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
-from imagepatch.pyenv.bytecode import stale_bytecode
-from imagepatch.pyenv.environment import Found
-from imagepatch.pyenv.launch import Launch
-from imagepatch.recipe.load import Recipe
-from imagepatch.record import RECORD_PATH, Record, RecordedRecipe, read_record
-from imagepatch.report import EditReport, RecipeReport
-from imagepatch.rewrite.diffs import unified_diff
-from imagepatch.rewrite.results import Finding, Outcome
-from imagepatch.rewrite.review import review
+from imagepatch.python_env import Found, Launch, stale_bytecode
+from imagepatch.recipe import Recipe
+from imagepatch.rewrite import Finding, review, unified_diff
+from imagepatch.support import Change, Files, sha256
 
 
 def plan_recipes(

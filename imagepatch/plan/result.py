@@ -4,14 +4,21 @@ from dataclasses import dataclass, field
 
 from imagepatch import __version__
 from imagepatch.errors import CheckError
-from imagepatch.files import Change, real_path, sha256
+from imagepatch.formats import (
+    Check,
+    EditReport,
+    Outcome,
+    RecipeReport,
+    Record,
+    RecordedBase,
+    RecordedBuild,
+    RecordedFile,
+    RecordedRecipe,
+)
 from imagepatch.plan.workspace import PlannedFile, Workspace
-from imagepatch.pyenv.companions import with_companions
-from imagepatch.pyenv.environment import Environment
-from imagepatch.recipe.load import Recipe
-from imagepatch.record import Record, RecordedBase, RecordedBuild, RecordedFile, RecordedRecipe
-from imagepatch.report import Check, EditReport, RecipeReport
-from imagepatch.rewrite.results import Outcome
+from imagepatch.python_env import Environment, with_companions
+from imagepatch.recipe import Recipe
+from imagepatch.support import Change, real_path, sha256
 
 MAX_FAILURES_SHOWN = 10
 

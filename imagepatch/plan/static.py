@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from imagepatch.files import Changes, Files
+from imagepatch.formats import Check, Outcome, Result
 from imagepatch.plan.conditions import why_not
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.steps import edit_report, why_not_found
-from imagepatch.plan.undoing import is_undone, would_apply
+from imagepatch.plan.undone_fixes import is_undone, would_apply
 from imagepatch.plan.workspace import PlannedFile, Workspace
-from imagepatch.pyenv.environment import Environment, Found, Missing
-from imagepatch.report import Check, Result
-from imagepatch.rewrite.results import Finding, Outcome
+from imagepatch.python_env import Environment, Found, Missing
+from imagepatch.rewrite import Finding
+from imagepatch.support import Changes, Files
 
 
 def static_checks(plan: Plan, finished: Files) -> list[Check]:

@@ -4,16 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from imagepatch.files import sha256
+from imagepatch.formats import EditReport, Outcome
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles
-from imagepatch.pyenv.environment import Ambiguous, Missing
-from imagepatch.recipe.steps import Patch, Step, Write
-from imagepatch.report import EditReport
-from imagepatch.rewrite.apply import apply_edit
-from imagepatch.rewrite.diffs import FileDiff
-from imagepatch.rewrite.edits import ReplaceText
-from imagepatch.rewrite.hunks import apply_hunks
-from imagepatch.rewrite.results import EditResult, Finding, Outcome
+from imagepatch.python_env import Ambiguous, Missing
+from imagepatch.recipe import Patch, Step, Write
+from imagepatch.rewrite import EditResult, FileDiff, Finding, ReplaceText, apply_edit, apply_hunks
+from imagepatch.support import sha256
 
 
 class StepRunner:

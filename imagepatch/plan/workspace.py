@@ -3,10 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from imagepatch.files import Change, Files, Overlay
-from imagepatch.pyenv.environment import Ambiguous, Environment, Found, Missing
-from imagepatch.pyenv.launch import Launch
-from imagepatch.recipe.conditions import PYTHON_SUFFIXES
+from imagepatch.python_env import Ambiguous, Environment, Found, Launch, Missing
+from imagepatch.recipe import PYTHON_SUFFIXES
+from imagepatch.support import Change, Files, Overlay
 
 _PYTHON_SHEBANG = re.compile(rb"#![^\n]*python")
 

@@ -1,1 +1,23 @@
 """Proofs that run code: the interpreter check, probes and smoke requests."""
+
+from imagepatch.proof.calls import CALL_SECONDS, call_of, source_of
+from imagepatch.proof.checklist import IMPORTS, has_due_baseline
+from imagepatch.proof.endpoint import prove_endpoint
+from imagepatch.proof.patched_recipe import PatchedFile, Runnable, Subject
+from imagepatch.proof.run import Level, preflight, prove, require_platform
+
+__all__ = [
+    "CALL_SECONDS",
+    "IMPORTS",
+    "Level",
+    "PatchedFile",
+    "Runnable",
+    "Subject",
+    "call_of",
+    "has_due_baseline",
+    "preflight",
+    "prove",
+    "prove_endpoint",
+    "require_platform",
+    "source_of",
+]

@@ -1,4 +1,4 @@
-"""Calls to the scripts of inside/, in the form that inside/bootstrap.py reads."""
+"""Calls to the scripts of in_container/, in the form that in_container/bootstrap.py reads."""
 
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,7 @@ CALL_SECONDS = 300
 
 @cache
 def source_of(script: str) -> str:
-    return (Path(__file__).parent / "inside" / f"{script}.py").read_text(encoding="utf-8")
+    return (Path(__file__).parent / "in_container" / f"{script}.py").read_text(encoding="utf-8")
 
 
 def call_of(function: str, **arguments: Any) -> dict[str, Any]:

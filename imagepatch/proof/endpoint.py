@@ -6,16 +6,22 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.progress import Progress
-from imagepatch.proof.agenda import IMPORTS, Agenda
-from imagepatch.proof.inside import client
-from imagepatch.proof.ledger import Ledger
-from imagepatch.proof.output import Output, new_output
+from imagepatch.formats import Check
+from imagepatch.proof.checklist import IMPORTS, Agenda
+from imagepatch.proof.container_log import Output, new_output
+from imagepatch.proof.in_container import client
+from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.results import Ledger
 from imagepatch.proof.settings import Readiness, read_readiness
-from imagepatch.proof.smoke import POLL_SECONDS, STILL_READY_PATIENCE, Target, await_ready, send_requests
-from imagepatch.proof.subjects import Subject
+from imagepatch.proof.smoke.checks import (
+    POLL_SECONDS,
+    STILL_READY_PATIENCE,
+    Target,
+    await_ready,
+    send_requests,
+)
 from imagepatch.proof.variables import Variables
-from imagepatch.report import Check
+from imagepatch.support import Progress
 
 _NO_IMAGE = "--endpoint gives no image to run it in"
 

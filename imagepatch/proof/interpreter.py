@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from imagepatch.proof.bench import Bench
 from imagepatch.proof.calls import call_of, source_of
-from imagepatch.proof.containers import Container
-from imagepatch.proof.ledger import Entry
+from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.results import Entry
+from imagepatch.proof.runners.containers import Container
+from imagepatch.proof.runners.engine import Bench
 from imagepatch.proof.settings import Runtime
-from imagepatch.proof.subjects import Subject
 
 _HINT = "The server would not run the patch. Patch the copy that is imported, or remove what hides it."
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from imagepatch.proof.bench import Bench
 from imagepatch.proof.calls import call_of
-from imagepatch.proof.containers import NoAnswer
-from imagepatch.proof.ledger import Baseline, Entry
-from imagepatch.proof.output import Output, new_output, quoted, says
+from imagepatch.proof.container_log import Output, new_output, quoted, says
+from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.results import Baseline, Entry
+from imagepatch.proof.runners.containers import NoAnswer
+from imagepatch.proof.runners.engine import Bench
 from imagepatch.proof.settings import Runtime, read_named_file, read_runtime
-from imagepatch.proof.subjects import Subject
-from imagepatch.recipe.proofs import Probe
+from imagepatch.recipe import Probe
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,20 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.manifests import runs_on
-from imagepatch.image.stores import Source, Stores
-from imagepatch.progress import SILENT, Progress
-from imagepatch.proof.agenda import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
-from imagepatch.proof.exchanges import read_exchange
-from imagepatch.proof.ledger import Ledger
+from imagepatch.formats import Check
+from imagepatch.image import Source, Stores, runs_on
+from imagepatch.proof.checklist import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
+from imagepatch.proof.patched_recipe import Level, PatchedFile, Runnable, Subject
+from imagepatch.proof.results import Ledger
 from imagepatch.proof.settings import Server, read_hardware, read_server
-from imagepatch.proof.subjects import Level, PatchedFile, Runnable, Subject
+from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe.proofs import Probe, Smoke
-from imagepatch.report import Check
+from imagepatch.recipe import Probe, Smoke
+from imagepatch.support import SILENT, Progress
 
 if TYPE_CHECKING:
-    from imagepatch.proof.bench import Bench
-    from imagepatch.proof.server import ServerRun
+    from imagepatch.proof.runners.engine import Bench
+    from imagepatch.proof.smoke.server import ServerRun
 
 __all__ = ["Level", "PatchedFile", "Subject", "preflight", "prove", "require_platform"]
 
@@ -89,7 +88,7 @@ def prove(
 
 
 def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
-    from imagepatch.proof.bench import Bench
+    from imagepatch.proof.runners.engine import Bench
 
     try:
         return Bench(stores.engine(), variables, progress)
@@ -135,7 +134,7 @@ def _run(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Run
 
 
 def _server_runs(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject]) -> "list[ServerRun]":
-    from imagepatch.proof.server import ServerRun
+    from imagepatch.proof.smoke.server import ServerRun
 
     ledger = agenda.ledger
     runs: dict[Server, ServerRun] = {}

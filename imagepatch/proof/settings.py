@@ -5,10 +5,8 @@ import re
 from dataclasses import dataclass
 
 from imagepatch.proof.variables import Variables
+from imagepatch.recipe import ContainerSection, Gpus, Probe, Ready, Section, Smoke
 from imagepatch.recipe import proof_values as values
-from imagepatch.recipe.proof_values import Gpus
-from imagepatch.recipe.proofs import ContainerSection, Probe, Ready, Smoke
-from imagepatch.recipe.section import Section
 
 _GPU_DEVICE = re.compile(r"/dev/(nvidia|kfd|dri|accel|dxg|neuron)|[^/]+/[^/]*gpu[^/]*=")
 

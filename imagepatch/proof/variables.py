@@ -9,9 +9,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from imagepatch.recipe.proof_values import READERS, expand
-from imagepatch.recipe.proofs import read_setting
-from imagepatch.recipe.section import Section
+from imagepatch.recipe import READERS, Section, expand, read_setting
 
 # Shorter values, such as a count of GPUs, are masked only where they stand alone.
 SHORT_VALUE = 4

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from imagepatch.bundled_files import bundled
 from imagepatch.errors import UsageError, did_you_mean
+from imagepatch.support import bundled
 
 SUFFIXES = (".yaml", ".yml")
 

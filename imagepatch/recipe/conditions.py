@@ -8,8 +8,7 @@ from typing import Any
 from imagepatch.recipe.model import AssertSection, ConditionSection
 from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import blamed_on, checked_file, without_layout
-from imagepatch.rewrite.apply import validate
-from imagepatch.rewrite.edits import Assertion, Where
+from imagepatch.rewrite import Assertion, Where, validate
 
 PYTHON_SUFFIXES = (".py", ".pyi")
 

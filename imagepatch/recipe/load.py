@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from imagepatch.errors import UsageError, did_you_mean
-from imagepatch.files import sha256
 from imagepatch.recipe.catalogue import find_recipes
 from imagepatch.recipe.conditions import (
     Condition,
@@ -22,6 +21,7 @@ from imagepatch.recipe.model import Example, RecipeDocument
 from imagepatch.recipe.nodes import decode
 from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
 from imagepatch.recipe.steps import Step, make_step
+from imagepatch.support import sha256
 
 MAX_RECIPE_BYTES = 1 << 20
 MAX_INCLUDE_DEPTH = 32

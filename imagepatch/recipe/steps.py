@@ -6,23 +6,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from imagepatch.files import MAX_FILE_BYTES, sha256
 from imagepatch.recipe.document import keys_of
 from imagepatch.recipe.model import EditSection
 from imagepatch.recipe.section import Origin
-from imagepatch.rewrite.apply import validate
-from imagepatch.rewrite.diffs import FileDiff, parse_diff
-from imagepatch.rewrite.edits import (
+from imagepatch.rewrite import (
     AddImport,
     Codemod,
     Delete,
     EditError,
+    FileDiff,
     Insert,
     Replace,
     ReplaceText,
     SourceEdit,
     Where,
+    parse_diff,
+    validate,
 )
+from imagepatch.support import MAX_FILE_BYTES, sha256
 
 _NARROWING = ("in", "inside", "count")
 _KEYS_BY_KIND = {

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from imagepatch.formats import Outcome
 from imagepatch.rewrite.assertions import validate_assertion
 from imagepatch.rewrite.document import Document, collector_paused, deep_code, describe, read, read_or_refuse
 from imagepatch.rewrite.drift import UPDATE, excerpts, located, missing_scope, not_found, places
@@ -21,7 +22,7 @@ from imagepatch.rewrite.lexer import Span
 from imagepatch.rewrite.nodes import Node, same
 from imagepatch.rewrite.printer import Printer
 from imagepatch.rewrite.rebuild import Rebuilder, Work
-from imagepatch.rewrite.results import EditResult, Finding, Outcome, RefusalError
+from imagepatch.rewrite.results import EditResult, Finding, RefusalError
 from imagepatch.rewrite.source import Source
 from imagepatch.rewrite.structural import check_edit, find_work, sought
 

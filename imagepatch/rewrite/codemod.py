@@ -14,9 +14,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from imagepatch.errors import did_you_mean
+from imagepatch.formats import Outcome
 from imagepatch.rewrite.edits import Codemod, EditError
 from imagepatch.rewrite.lines import differences, split_lines
-from imagepatch.rewrite.results import EditResult, Finding, Outcome
+from imagepatch.rewrite.results import EditResult, Finding
 
 TIME_LIMIT_SECONDS = 300
 # Two string hashes, so that output which follows the order of a set shows as a difference.

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from imagepatch.errors import did_you_mean
+from imagepatch.formats import Excerpt
 from imagepatch.rewrite.edits import EditError, Where
 from imagepatch.rewrite.lexer import Span, logical_lines
 from imagepatch.rewrite.nodes import Node
 from imagepatch.rewrite.patterns import QUOTING, Pattern, read_pattern
-from imagepatch.rewrite.results import Excerpt, Finding
+from imagepatch.rewrite.results import Finding
 from imagepatch.rewrite.scopes import all_definitions, named, selected, spans
 from imagepatch.rewrite.search import find
 from imagepatch.rewrite.source import Source

@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
+from imagepatch.formats import Outcome
 from imagepatch.rewrite.diff_model import FileDiff, Hunk
 from imagepatch.rewrite.hunk_places import Place, find_places
 from imagepatch.rewrite.lines import excerpt_of, nearest_passage, split_lines
-from imagepatch.rewrite.results import EditResult, Finding, Outcome
+from imagepatch.rewrite.results import EditResult, Finding
 
 MAX_PLACES_SHOWN = 10
 _REMAKE = "Make the diff again against this version, or add `fixed_when` if upstream has fixed this."

@@ -8,7 +8,7 @@ from difflib import SequenceMatcher, get_close_matches
 from io import BytesIO
 from typing import NamedTuple
 
-from imagepatch.rewrite.results import Excerpt
+from imagepatch.formats import Excerpt
 
 # difflib is quadratic or worse, so it only gets gaps of up to this many pairs of lines.
 MAX_COMPARED_PAIRS = 40_000

@@ -1,36 +1,8 @@
 """What an edit or a check of one file comes to. Cheap to import."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 
-
-class Outcome(StrEnum):
-    APPLIED = "applied"
-    PRESENT = "present"
-    DRIFTED = "drifted"
-    MISMATCH = "mismatch"
-    AMBIGUOUS = "ambiguous"
-    REJECTED = "rejected"
-    # Of whole recipes only.
-    RETIRED = "retired"
-    SKIPPED = "skipped"
-    INAPPLICABLE = "inapplicable"
-    # Of audited recipes only.
-    MISSING = "missing"
-    CLAIMED = "claimed"
-
-    @property
-    def ok(self) -> bool:
-        return self in (Outcome.APPLIED, Outcome.PRESENT, Outcome.RETIRED, Outcome.SKIPPED)
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """Source lines to show, from `line` on, under a short label such as "nearest" or "found"."""
-
-    label: str
-    line: int
-    text: str
+from imagepatch.formats import Excerpt, Outcome
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import tokenize
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 
+from imagepatch.formats import Excerpt
 from imagepatch.rewrite.lexer import Lexed, Span
-from imagepatch.rewrite.results import Excerpt
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 _INDENT = re.compile(r"(?:[ \t]*\f)*([ \t]*)")

@@ -6,18 +6,18 @@ from collections import defaultdict
 
 import pytest
 
-from imagepatch.audit.attested import Attested, Evidence
+from imagepatch.audit.attestations import Attested, Evidence
 from imagepatch.audit.examine import add_test_results
-from imagepatch.audit.rows import Row
 from imagepatch.audit.serving import Serving
-from imagepatch.audit.statement import MEDIA_TYPE, PREDICATE_TYPE, AttestedReport
+from imagepatch.formats.audit_report import Row
+from imagepatch.formats.in_toto import PREDICATE_TYPE, STATEMENT_MEDIA_TYPE, AttestedReport
+from imagepatch.formats.outcomes import Outcome
+from imagepatch.formats.report import Check, EditReport, RecipeReport, Result
 from imagepatch.image.model import OCI_INDEX
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
-from imagepatch.pyenv.launch import Launch
-from imagepatch.report import Check, EditReport, RecipeReport, Result
-from imagepatch.rewrite.results import Outcome
-from imagepatch.targets import image_files
+from imagepatch.image.stores.access import Stores
+from imagepatch.python_env.launch import Launch
+from imagepatch.support.progress import SILENT
+from imagepatch.workflows.targets import image_files
 from tests.audit.deployment import refusing_host
 from tests.audit.variants import PRICES, PYTHON, details, outcomes, shop
 from tests.proof.shop import PROBE, package, write_recipe
@@ -43,7 +43,7 @@ def statements(reference):
         "manifests"
     ]:
         manifest = json.loads(run("crane", "manifest", f"{repository}@{entry['digest']}"))
-        assert (manifest["subject"]["digest"], manifest["artifactType"]) == (digest, MEDIA_TYPE)
+        assert (manifest["subject"]["digest"], manifest["artifactType"]) == (digest, STATEMENT_MEDIA_TYPE)
         found[entry["digest"]] = json.loads(
             run("crane", "blob", f"{repository}@{manifest['layers'][0]['digest']}")
         )
@@ -105,7 +105,10 @@ def test_only_a_passing_statement_about_this_image_and_recipe_shows_a_pass(built
             for payload in payloads:
                 repository = stores.registries.repository(source.origin)
                 repository.attach(
-                    source.images[0].descriptor, MEDIA_TYPE, MEDIA_TYPE, json.dumps(payload).encode()
+                    source.images[0].descriptor,
+                    STATEMENT_MEDIA_TYPE,
+                    STATEMENT_MEDIA_TYPE,
+                    json.dumps(payload).encode(),
                 )
     rows = dict(zip(cases, report_of("audit", *references, exits=1)["images"], strict=True))
 

@@ -3,8 +3,8 @@ import pytest
 from imagepatch.author.compose import compose
 from imagepatch.author.wishes import from_diff
 from imagepatch.errors import CheckError, UsageError
-from imagepatch.pyenv.environment import Environment
-from imagepatch.pyenv.launch import Launch
+from imagepatch.python_env.environment import Environment
+from imagepatch.python_env.launch import Launch
 from imagepatch.rewrite.diffs import diff_bytes
 from tests.author.trees import HEADING, LAUNCH, SITE, image_of, planned
 

@@ -11,7 +11,7 @@ import yaml
 from imagepatch.author.logs import find_tracebacks
 from imagepatch.author.skeleton import skeleton
 from imagepatch.errors import CheckError, UsageError
-from imagepatch.pyenv.environment import Environment
+from imagepatch.python_env.environment import Environment
 from imagepatch.recipe.load import parse_recipe
 from tests.author.trees import HEADING, LAUNCH, SITE, image_of, planned
 

@@ -9,10 +9,10 @@ from imagepatch.author.compose import compose
 from imagepatch.author.draft import Heading
 from imagepatch.author.wishes import from_edited
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.pyenv.environment import Environment
-from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.memory import MemoryFiles
+from imagepatch.python_env.environment import Environment
+from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import parse_recipe
+from imagepatch.support.memory_files import MemoryFiles
 
 SITE = "/usr/lib/python3/site-packages"
 LAUNCH = Launch.from_config({})

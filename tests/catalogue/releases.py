@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.pyenv.folder import FolderFiles
-from imagepatch.pyenv.launch import Launch
+from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import load_recipes
+from imagepatch.support.folder_files import FolderFiles
 from tests.support.images import SITE
 from tests.support.programs import ROOT, run
 from tests.support.wheels import made_once

@@ -8,8 +8,8 @@ import re
 import pytest
 from PIL import Image
 
-from imagepatch.proof.exchanges import read_exchange
 from imagepatch.proof.settings import read_server
+from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
 from tests.catalogue.releases import CHECKED, load
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.memory import MemoryFiles
+from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import load_recipes
+from imagepatch.support.memory_files import MemoryFiles
 from tests.support.wheels import wheel_file
 
 HERE = Path(__file__).parent

@@ -11,11 +11,11 @@ import pytest
 import zstandard
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
-from imagepatch.image import tarball
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
-from imagepatch.image.publish import Destinations, preflight, publish
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.publishing import Destinations, preflight, publish
+from imagepatch.image.stores import outer_tar as tarball
+from imagepatch.image.stores.access import Stores
+from imagepatch.support.progress import SILENT
 from tests.support.bases import APP, BEFORE, base_layers, skopeo_copy, tar_of, unpacked_app, write_base
 from tests.support.images import (
     add_blob,

@@ -14,8 +14,8 @@ import pytest
 
 from imagepatch.errors import UsageError
 from imagepatch.image.cache import LISTINGS, Cache, parse_size
-from imagepatch.image.view import ImageFiles
-from imagepatch.progress import Progress
+from imagepatch.image.layers.image_files import ImageFiles
+from imagepatch.support.progress import Progress
 from tests.support.images import SITE, digest_of, write_layout
 from tests.support.layers import files_of, image_of, tree
 from tests.support.programs import IMAGEPATCH, imagepatch

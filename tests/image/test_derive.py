@@ -11,11 +11,11 @@ import tarfile
 import pytest
 
 from imagepatch.errors import CheckError
-from imagepatch.files import Change
-from imagepatch.image.derive import derive
+from imagepatch.image.deriving import derive
+from imagepatch.image.layers.tar_writer import stored_gzip
 from imagepatch.image.manifests import validated_image
 from imagepatch.image.model import Descriptor
-from imagepatch.image.tar_writer import stored_gzip
+from imagepatch.support.files import Change
 from tests.support.images import MEDIA_TYPES, Member, digest_of, folder, hardlink, layer, symlink
 from tests.support.layers import blob_of, descriptor_of, files_of, image_of, unpack
 from tests.support.programs import run

@@ -10,10 +10,10 @@ import pytest
 import zstandard
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image import listing, scan
-from imagepatch.image.decompress import Cursor, LayerError
-from imagepatch.image.member import FILE
-from imagepatch.image.tar_reader import TarReader
+from imagepatch.image.layers import listing, scan
+from imagepatch.image.layers.decompress import Cursor, LayerError
+from imagepatch.image.layers.member import FILE
+from imagepatch.image.layers.tar_reader import TarReader
 from tests.support.images import Member, add_blob, folder, hardlink, layer, symlink, tag_in_layout
 from tests.support.layers import as_written, blob_of, files_of, image_of, view
 from tests.support.programs import imagepatch

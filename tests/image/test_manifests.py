@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
-from imagepatch.files import Change
-from imagepatch.image.derive import derive
+from imagepatch.image.deriving import derive
 from imagepatch.image.manifests import (
     check_platform,
     is_index,
@@ -18,6 +17,7 @@ from imagepatch.image.manifests import (
     validated_image,
 )
 from imagepatch.image.model import DOCKER_INDEX, MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST
+from imagepatch.support.files import Change
 from tests.support.images import digest_of
 from tests.support.layers import descriptor_of, files_of, image_of
 

@@ -7,11 +7,11 @@ import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
-from imagepatch.image.publish import Destinations, publish
+from imagepatch.image.publishing import Destinations, publish
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.registry.client import Repository
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.registry.client import Repository
+from imagepatch.support.progress import SILENT
 from tests.support.bases import (
     AFTER,
     BEFORE,

@@ -7,9 +7,9 @@ import tarfile
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import Change, Kind, parents, real_path
-from imagepatch.image import listing
-from imagepatch.image.derive import derive
+from imagepatch.image.deriving import derive
+from imagepatch.image.layers import listing
+from imagepatch.support.files import Change, Kind, parents, real_path
 from tests.support.images import Member, folder, hardlink, symlink
 from tests.support.layers import as_written, files_of, image_of, tree, unpacked_tree
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import docker
 import pytest
 
-from imagepatch.image.engine.leftovers import TEMPORARY, temporary_tag
+from imagepatch.image.stores.engine.leftovers import TEMPORARY, temporary_tag
 from tests.support.bases import (
     AFTER,
     BALLAST_BYTES,

@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import MAX_FILE_BYTES, Entry, Kind, read_if_file
-from imagepatch.image import stack
+from imagepatch.image.layers import merge as stack
+from imagepatch.support.files import MAX_FILE_BYTES, Entry, Kind, read_if_file
 from tests.support.images import Member, folder, hardlink, layer, symlink
 from tests.support.layers import as_written, files_of, image_of, tree, unpacked_tree, view
 from tests.support.programs import run

@@ -4,8 +4,8 @@ import importlib.util
 
 import pytest
 
-from imagepatch.proving import subjects_of
 from imagepatch.recipe.load import load_recipes
+from imagepatch.workflows.prove import subjects_of
 from tests.plan.trees import EDIT, SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "LIMIT = 1\n\n\ndef f(x):\n    x.check()\n    return x.old()\n"

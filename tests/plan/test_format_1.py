@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from imagepatch.formats.record import RECORD_PATH
 from imagepatch.recipe.load import load_recipes
-from imagepatch.record import RECORD_PATH
 from tests.plan.trees import SITE, plan, tree
 
 FROZEN = Path(__file__).with_name("format_1")

@@ -1,7 +1,7 @@
 import pytest
 
-from imagepatch.files import sha256
 from imagepatch.recipe.load import load_recipes
+from imagepatch.support.files import sha256
 from tests.plan.trees import EDIT, SITE, A, built, outcomes, plan, recipe, tree
 
 DRIFTING = {**EDIT, "replace": "x.gone()", "with": "x.other()"}

@@ -3,7 +3,7 @@
 import pytest
 
 from imagepatch.errors import UsageError
-from imagepatch.record import RECORD_PATH
+from imagepatch.formats.record import RECORD_PATH
 from tests.plan.trees import SITE, built, outcomes, plan, recipe
 from tests.support.programs import run
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.record import RECORD_PATH
+from imagepatch.formats.record import RECORD_PATH
 from tests.plan.trees import EDIT, SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "def f(x):\n    x.check()\n    return x.old()\n"

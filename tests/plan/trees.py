@@ -3,9 +3,9 @@
 import json
 
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.pyenv.launch import Launch
-from imagepatch.pyenv.memory import MemoryFiles
+from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import parse_recipe
+from imagepatch.support.memory_files import MemoryFiles
 
 SITE = "/usr/lib/python3.12/site-packages"
 A = f"{SITE}/lib/a.py"

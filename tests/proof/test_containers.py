@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from imagepatch.proof.agenda import IMPORTS, SERVER_IMPORTS
+from imagepatch.proof.checklist import IMPORTS, SERVER_IMPORTS
 from tests.proof.shop import (
     BUG,
     BUGGY,

@@ -1,8 +1,8 @@
 from xml.etree import ElementTree
 
-from imagepatch.proof.junit import write_junit
-from imagepatch.report import Check, ErrorReport, RecipeReport, Report, Result
-from imagepatch.rewrite.results import Outcome
+from imagepatch.formats.junit import write_junit
+from imagepatch.formats.outcomes import Outcome
+from imagepatch.formats.report import Check, ErrorReport, RecipeReport, Report, Result
 
 
 def written(report, folder):

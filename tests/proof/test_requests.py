@@ -10,15 +10,15 @@ import pytest
 from PIL import Image
 
 from imagepatch.errors import UsageError
-from imagepatch.progress import SILENT, Progress, Task
-from imagepatch.proof import smoke as smoke_module
+from imagepatch.proof.container_log import Output
 from imagepatch.proof.endpoint import prove_endpoint
-from imagepatch.proof.exchanges import read_exchange
-from imagepatch.proof.output import Output
-from imagepatch.proof.subjects import Subject
+from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.smoke import checks as smoke_module
+from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
-from imagepatch.pyenv.launch import Launch
+from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import load_recipes
+from imagepatch.support.progress import SILENT, Progress, Task
 from tests.proof.shop import BUGGY, PROBE, TOTAL, free_port, results, serving_here, smoke, write_recipe
 from tests.support.programs import report_of
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from imagepatch.files import sha256
-from imagepatch.proof import inside
+from imagepatch.proof import in_container as inside
 from imagepatch.proof.calls import call_of, source_of
+from imagepatch.support.files import sha256
 from tests.proof.shop import BUGGY, FIXED, package, serving_here, write_files
 
 PYTHON = os.environ.get("IMAGEPATCH_TEST_PYTHON", sys.executable)

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import pytest
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.hardware import ways_to_ask
-from imagepatch.proof.output import new_output
+from imagepatch.proof.container_log import new_output
+from imagepatch.proof.runners.hardware import ways_to_ask
 from imagepatch.proof.settings import read_hardware, read_runtime, read_server
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe.load import parse_recipe

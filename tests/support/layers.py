@@ -7,11 +7,11 @@ import os
 import stat
 from pathlib import Path
 
-from imagepatch.files import Kind
 from imagepatch.image.cache import Cache
+from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.manifests import validated_image
-from imagepatch.image.view import ImageFiles
-from imagepatch.progress import SILENT
+from imagepatch.support.files import Kind
+from imagepatch.support.progress import SILENT
 from tests.support.images import MEDIA_TYPES, add_blob, digest_of, layer, tag_in_layout
 from tests.support.programs import run
 

@@ -9,7 +9,7 @@ from imagepatch.audit.fleet.documents import entries, items, read_documents, tex
 from imagepatch.audit.fleet.service import Gap, Service
 from imagepatch.audit.fleet.variables import Unresolved, Variables, expand, with_env_files
 from imagepatch.errors import UsageError, did_you_mean
-from imagepatch.recipe.nodes import Mapping, Node, Scalar, collapse_hint
+from imagepatch.recipe import Mapping, Node, Scalar, collapse_hint
 
 MAX_DEPTH = 32
 _DEFAULT_NAMES = ("compose", "docker-compose")

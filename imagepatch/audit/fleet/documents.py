@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from imagepatch.errors import UsageError
-from imagepatch.recipe.nodes import Mapping, Node, Scalar, Sequence, compose_all, decode
+from imagepatch.recipe import Mapping, Node, Scalar, Sequence, compose_all, decode
 
 MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 2_000_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from imagepatch.audit.fleet.documents import entries, items, text
 from imagepatch.audit.fleet.service import Gap, Service
-from imagepatch.recipe.nodes import Mapping, Node, Sequence
+from imagepatch.recipe import Mapping, Node, Sequence
 
 _CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 # Under these, `image` is a label, a schema or a volume, and nothing that runs.

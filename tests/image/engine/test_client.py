@@ -12,7 +12,7 @@ import certifi
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.engine.client import Engine
+from imagepatch.image.stores.engine.client import Engine
 from tests.support.bases import (
     AFTER,
     build,
@@ -119,5 +119,5 @@ def test_a_silent_engine_does_not_hang_a_build_and_a_warm_one_never_asks_it(regi
         warm = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
     assert json.loads(warm.stdout)["image"] == cold["image"]
     imported = {line.rpartition("|")[2].strip() for line in warm.stderr.splitlines()}
-    assert "imagepatch.image.publish" in imported
+    assert "imagepatch.image.publishing" in imported
     assert "docker" not in imported

@@ -7,10 +7,11 @@ from contextlib import closing
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import Kind, read_if_file
-from imagepatch.image.engine.client import Engine
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.engine import ContainerFiles
+from imagepatch.image.stores.engine.client import Engine
+from imagepatch.support.files import Kind, read_if_file
+from imagepatch.support.progress import SILENT
 from tests.support.bases import APP, BEFORE, base_layers
 from tests.support.images import layer, symlink, write_layout
 
@@ -34,7 +35,7 @@ def test_changes_and_mounts_show_with_and_without_the_images_listing(any_engine,
                 container.start()
                 container.put_archive("/srv", io.BytesIO(layer({"added": "added"})))
                 for listing in (image_files, None):
-                    files = stores.engine().container_files(container.id, listing)
+                    files = ContainerFiles(stores.engine(), container.id, listing)
                     assert files.list("/srv") == ["added", "kept", "link", "one.py", "over"]
                     assert files.list("/srv/over") == ["inner"]
                     assert files.list("/srv/over/inner") == ["mounted.py"]
@@ -55,4 +56,4 @@ def test_changes_and_mounts_show_with_and_without_the_images_listing(any_engine,
 
 def test_a_container_that_is_gone_is_not_taken_for_an_empty_one(engine):
     with closing(Engine()) as ours, pytest.raises(SurroundingsError, match="No such container"):
-        ours.container_files(os.urandom(32).hex()).stat("/etc")
+        ContainerFiles(ours, os.urandom(32).hex()).stat("/etc")

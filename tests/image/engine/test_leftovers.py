@@ -9,19 +9,19 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from imagepatch.errors import Interrupted
-from imagepatch.image.engine.leftovers import STRANGER_SECONDS, TEMPORARY
-from imagepatch.image.publish import Destinations, publish
-from imagepatch.image.signals import signals_put_off
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.publishing import Destinations, publish
+from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.engine.leftovers import STRANGER_SECONDS, TEMPORARY
+from imagepatch.support.progress import SILENT
+from imagepatch.support.signals import signals_put_off
 from tests.support.bases import build, write_base
 from tests.support.engines import engine_tags
 
 HOLD_A_TAG_AND_A_CONTAINER = """
 import sys
-from imagepatch.image.engine.container import unstarted_container
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.stores.engine.container import unstarted_container
+from imagepatch.image.stores.access import Stores
+from imagepatch.support.progress import SILENT
 with Stores(SILENT) as stores:
     source = stores.open(sys.argv[1])
     with stores.in_engine(source, source.images[0]) as tag, unstarted_container(stores.engine(), tag):

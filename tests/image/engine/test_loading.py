@@ -9,11 +9,11 @@ import docker
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.files import Change
-from imagepatch.image.derive import derive
-from imagepatch.image.engine.leftovers import TEMPORARY
-from imagepatch.image.stores import Stores
-from imagepatch.progress import SILENT
+from imagepatch.image.deriving import derive
+from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.engine.leftovers import TEMPORARY
+from imagepatch.support.files import Change
+from imagepatch.support.progress import SILENT
 from tests.support.bases import (
     AFTER,
     APP,

@@ -8,9 +8,9 @@ import pytest
 from imagepatch.image.cache import Cache
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.registry.client import Registries
-from imagepatch.image.registry.retries import Patience
-from imagepatch.progress import Progress
+from imagepatch.image.stores.registry.client import Registries
+from imagepatch.image.stores.registry.retries import Patience
+from imagepatch.support.progress import Progress
 from tests.support.fault_proxy import fault_proxy
 from tests.support.images import SITE, write_layout
 from tests.support.programs import run

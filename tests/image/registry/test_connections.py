@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.image.registry.connections import Origin, proxy_for
+from imagepatch.image.stores.registry.connections import Origin, proxy_for
 from tests.support.fault_proxy import Answer, fault_proxy, serving
 
 REMOTE = SimpleNamespace(host="registry.invalid:5000")

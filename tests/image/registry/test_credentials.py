@@ -5,7 +5,7 @@ import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.registry.credentials import find_credentials
+from imagepatch.image.stores.registry.credentials import find_credentials
 
 
 def write(path, logins=(), **more):

@@ -6,7 +6,7 @@ import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.model import Descriptor
-from imagepatch.image.registry import uploads
+from imagepatch.image.stores.registry import uploads
 from tests.support.fault_proxy import Answer, first, serving
 
 

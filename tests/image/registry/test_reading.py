@@ -9,8 +9,8 @@ import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.model import Descriptor
-from imagepatch.image.registry.retries import Patience
-from imagepatch.image.registry.transport import seconds_to_wait
+from imagepatch.image.stores.registry.retries import Patience
+from imagepatch.image.stores.registry.transport import seconds_to_wait
 from tests.support.fault_proxy import Answer, first, serving
 from tests.support.images import digest_of
 
@@ -29,7 +29,7 @@ def test_a_pinned_image_is_read_again_with_no_request_and_no_http_library(client
     assert len(proxy.calls) == 3
     script = f"""
 import sys, pathlib
-from imagepatch.image.registry.client import *
+from imagepatch.image.stores.registry.client import *
 cache = Cache(pathlib.Path({str(client.cache.root)!r}))
 repository = Registries([], cache).repository({base._replace(registry=proxy.host)!r})
 repository.get_manifest({base.digest!r})

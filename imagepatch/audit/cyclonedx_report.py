@@ -1,0 +1,108 @@
+"""An audit as a CycloneDX 1.6 document: each image, and the patched packages in it with their pedigree."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+from imagepatch import __version__
+from imagepatch.audit.record.diffs import file_diffs, is_diff_of
+from imagepatch.formats import HOLDING, AuditReport, RecipeReport, Row
+
+MAX_VERSION_LENGTH = 1024
+
+Json = dict[str, Any]
+
+
+def cyclonedx(report: AuditReport) -> Json:
+    """Only fixes that hold are patches. The rest are properties of their image."""
+    components, dependencies = [], []
+    for number, row in enumerate(report.images, 1):
+        name = f"image-{number}"
+        parts = [part | {"bom-ref": f"{name}/{index}"} for index, part in enumerate(_patched(row), 1)]
+        components += [_container(row) | {"bom-ref": name}, *parts]
+        dependencies.append({"ref": name, "dependsOn": [part["bom-ref"] for part in parts]})
+    facts = [("ok", str(report.ok).lower()), ("error", report.error.message if report.error else "")]
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "tools": {"components": [{"type": "application", "name": "imagepatch", "version": __version__}]},
+            "properties": _properties(facts),
+        },
+        "components": components,
+        "dependencies": dependencies,
+        # Packages that were not patched are left out.
+        "compositions": [{"aggregate": "incomplete", "dependencies": [each["ref"] for each in dependencies]}],
+    }
+
+
+def _properties(facts: list[tuple[str, str]]) -> list[Json]:
+    return [{"name": f"imagepatch:{name}", "value": value} for name, value in facts if value]
+
+
+def _container(row: Row) -> Json:
+    facts = [
+        ("ok", str(row.ok).lower()),
+        ("not-run", "true" if row.not_run else ""),
+        ("error", row.error.message if row.error else ""),
+        ("platform", row.platform or ""),
+        *(("service", service) for service in row.services),
+        *(("recipe", f"{recipe.name} {recipe.outcome}") for recipe in row.recipes),
+    ]
+    component = {
+        "type": "container",
+        "name": row.reference or row.services[0],
+        "properties": _properties(facts),
+    }
+    hashes = [row.image.digest.removeprefix("sha256:")] if row.image and row.image.digest else []
+    ancestors = [{"type": "container", "name": row.base.reference}] if row.base else []
+    return (
+        component
+        | ({"hashes": [{"alg": "SHA-256", "content": each} for each in hashes]} if hashes else {})
+        | ({"pedigree": {"ancestors": ancestors}} if ancestors else {})
+    )
+
+
+def _patched(row: Row) -> Iterator[Json]:
+    """A library for each package, and a file for each patched file that belongs to none."""
+    patches: dict[tuple[str, str], list[Json]] = {}
+    for recipe in row.recipes:
+        owned: dict[tuple[str, str], set[str]] = {}
+        for edit in recipe.edits if recipe.outcome in HOLDING else ():
+            owner = ("library", edit.package) if edit.package else ("file", edit.file)
+            owned.setdefault(owner, set()).add(edit.file)
+        for owner, paths in owned.items():
+            patches.setdefault(owner, []).append(_patch(recipe, paths))
+    for (kind, text), applied in patches.items():
+        original = _library(text) if kind == "library" else {"type": kind, "name": text}
+        yield original | {"pedigree": {"ancestors": [original], "patches": applied}}
+
+
+def _library(package: str) -> Json:
+    name, _, version = package.partition(" ")
+    purl = "pkg:pypi/" + quote(name.lower().replace("_", "-"), safe="")
+    if not version or len(version) > MAX_VERSION_LENGTH:
+        return {"type": "library", "name": name, "purl": purl}
+    return {"type": "library", "name": name, "version": version, "purl": f"{purl}@{quote(version, safe='')}"}
+
+
+def _patch(recipe: RecipeReport, paths: set[str]) -> Json:
+    links = [_uri(link) for link in recipe.links if re.match(r"https?://[\w.-]+(:\d+)?(/|$)", link, re.ASCII)]
+    issue = {
+        "type": "defect",
+        "id": recipe.name,
+        "name": recipe.name,
+        "description": recipe.summary,
+        "references": links,
+    }
+    diff = "".join(part for part in file_diffs(recipe.diff) if any(is_diff_of(part, path) for path in paths))
+    attached = {"diff": {"text": {"contentType": "text/x-diff", "content": diff}}} if diff else {}
+    return {"type": "unofficial", **attached, "resolves": [issue]}
+
+
+def _uri(link: str) -> str:
+    """The schema demands a valid one."""
+    parts = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", link).split("#", 1)
+    return "#".join(quote(part, safe="/:?@!$&'()*+,;=%") for part in parts)

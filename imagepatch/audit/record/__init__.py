@@ -1,0 +1,1 @@
+"""Holding an image against the record that it carries."""

@@ -1,0 +1,103 @@
+"""Finding an image's records, and holding them against its labels and history."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.formats import RECORD_PATH, Check, Outcome, Record, not_run, read_record, static_check
+from imagepatch.image import Image, ImageFiles
+from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path, sha256
+
+MAX_RECIPES = 1_000
+MAX_FILES = 5_000
+
+_FOLDER = posixpath.dirname(RECORD_PATH).lstrip("/")
+_LABELS = "the labels and history agree with the record"
+
+
+class MalformedError(Exception):
+    """A record that was read whole and cannot be used."""
+
+
+def record_paths(files: ImageFiles) -> list[str]:
+    """`apply` keeps its record in an environment's prefix."""
+    others = (posixpath.dirname(folder).rstrip("/") + RECORD_PATH for folder in files.find(_FOLDER))
+    return list(dict.fromkeys([RECORD_PATH, *others]))
+
+
+def load_record(files: Files, path: str = RECORD_PATH) -> Record:
+    """It has no builds where there is none."""
+    entry = files.stat(real_path(files, path))
+    if entry and entry.kind is Kind.FILE and entry.size <= MAX_FILE_BYTES:
+        files.read(real_path(files, path))  # So that a failing registry is not blamed on the record.
+    try:
+        record = read_record(files, path)
+    except SurroundingsError as error:
+        raise MalformedError(f"{error.message}\n{error.hint}") from None
+    if entry and (flaw := next(_flaws(record), None)):
+        raise MalformedError(f"the record {path} is malformed: {flaw}")
+    return record
+
+
+def _flaws(record: Record) -> Iterator[str]:
+    recipes = list(record.recipes())
+    if not record.builds or not all(build.recipes for build in record.builds):
+        yield "it lists no recipe for a build"
+    if len(recipes) > MAX_RECIPES or sum(len(recipe.files) for recipe in recipes) > MAX_FILES:
+        yield f"it lists over {MAX_RECIPES:,} recipes or {MAX_FILES:,} files"
+    for recipe in recipes:
+        if not recipe.outcome.ok:
+            yield f"no build ends with {recipe.name} {recipe.outcome}"
+        if recipe.outcome in (Outcome.APPLIED, Outcome.PRESENT) and recipe.edits and not recipe.files:
+            yield f"{recipe.name} has edits and no files"
+        for file in recipe.files:
+            if file.path != "/" + posixpath.normpath(file.path).lstrip("/") or not file.path.isprintable():
+                yield f"{file.path!r} is no plain absolute path"
+
+
+def load_records(files: Files, paths: Iterable[str]) -> tuple[dict[str, Record], list[Check]]:
+    """The usable ones by path, and a failed check for each of the rest."""
+    records, checks = {}, []
+    for path in paths:
+        try:
+            if (record := load_record(files, path)).builds:
+                records[path] = record
+        except MalformedError as error:
+            checks.append(static_check("the record can be read", [str(error)]))
+    return records, checks
+
+
+def label_checks(image: Image, files: Files, record: Record | None) -> Iterator[Check]:
+    """Nothing for an image that shows no sign of a build."""
+    given = (image.config.get("config") or {}).get("Labels") or {}
+    labels = {name: str(value) for name, value in given.items() if name.startswith("imagepatch.")}
+    steps = sum(step.get("created_by") == "imagepatch build" for step in image.config.get("history") or ())
+    builds = [number for number, build in enumerate(record.builds, 1) if build.base] if record else []
+    is_labelled = "imagepatch.record" in labels
+    if record is None or not builds:
+        if is_labelled or steps:
+            names = labels.get("imagepatch.recipes") or "unknown recipes"
+            problem = f"the image was patched with {names}, and the record of that was removed"
+            yield static_check(_LABELS, [problem])
+    elif not is_labelled and not steps:
+        yield not_run(_LABELS, "the image has neither, as when its files were copied from another")
+    else:
+        problems = list(_wrong_labels(labels, files, record, builds[-1]))
+        if steps > len(builds):
+            problems.append(f"the history has {steps} builds by imagepatch, and the record {len(builds)}")
+        yield static_check(_LABELS, problems)
+
+
+def _wrong_labels(labels: dict[str, str], files: Files, record: Record, count: int) -> Iterator[str]:
+    """The labels are of the first `count` builds, since `apply` adds to a record and cannot set any."""
+    labelled = Record(builds=record.builds[:count])
+    content = files.read(real_path(files, RECORD_PATH)) if labelled == record else labelled.encode()
+    base = labelled.builds[-1].base
+    names = dict.fromkeys(each.name for each in labelled.recipes() if each.outcome is Outcome.APPLIED)
+    for name, expected in (
+        ("imagepatch.record", sha256(content)),
+        ("imagepatch.recipes", ",".join(names)),
+        ("imagepatch.base", (base and base.digest) or ""),
+    ):
+        if labels.get(name, "") != expected:
+            yield f"the label {name} is `{labels.get(name, '')}`, where the record gives `{expected}`"

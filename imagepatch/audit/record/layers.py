@@ -1,0 +1,198 @@
+"""Whether each layer that a build added holds what its record declares, and nothing else."""
+
+import json
+import posixpath
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from imagepatch.audit.record.diffs import content_before, file_diffs
+from imagepatch.audit.record.find import MalformedError, load_record
+from imagepatch.errors import UsageError
+from imagepatch.formats import RECORD_PATH, Check, Record, RecordedBuild, not_run, static_check
+from imagepatch.image import Cache, Image, ImageFiles
+from imagepatch.python_env import Environment, Launch, bytecode_of, with_companions, worth_keeping
+from imagepatch.support import (
+    MAX_FILE_BYTES,
+    Change,
+    Entry,
+    Kind,
+    Progress,
+    parents,
+    read_if_file,
+    real_path,
+    sha256,
+)
+
+_BYTECODE = (".pyc", ".pyo")
+
+
+def layer_checks(files: ImageFiles, record: Record, cache: Cache, progress: Progress) -> Iterator[Check]:
+    """Walk down through every layer that wrote the record."""
+    first_layers = _first_layers(files, cache, progress)
+    view = files
+    while record.builds:
+        index = view.layer_of(real_path(view, RECORD_PATH))
+        name = f"layer {index + 1} holds only what the record declares"
+        if index == 0:
+            yield not_run(name, "the image was flattened, so the patch is no layer of its own")
+            return
+        below = first_layers(index)
+        try:
+            earlier = load_record(below)
+        except MalformedError as error:
+            yield static_check(name, [f"below it, {error}"])
+            return
+        added = record.builds[len(earlier.builds) :]
+        if record.builds[: len(earlier.builds)] != earlier.builds:
+            yield static_check(name, ["it rewrites what the record said of earlier builds"])
+        elif len(added) == 1 and added[0].base:
+            layer = _PatchLayer(first_layers(index + 1), below, added[0], cache)
+            yield static_check(name, layer.problems())
+        elif any(build.base for build in added):
+            yield static_check(name, [f"it adds {len(added)} builds to the record, and a build adds one"])
+        elif added:
+            yield not_run(name, "`imagepatch apply` ran in a step that may do other things")
+        view, record = below, earlier
+
+
+def _first_layers(files: ImageFiles, cache: Cache, progress: Progress) -> Callable[[int], ImageFiles]:
+    image = files.image
+
+    def view(count: int) -> ImageFiles:
+        if count == len(image.layers):
+            return files
+        manifest = image.manifest | {"layers": image.manifest["layers"][:count]}
+        config = image.config | {"rootfs": {"type": "layers", "diff_ids": image.diff_ids[:count]}}
+        part = Image(json.dumps(manifest).encode(), json.dumps(config).encode(), image.blobs)
+        # The whole image's listings were verified already, which is what `read_file` tells the view.
+        return ImageFiles(part, cache, progress, worth_keeping, (), lambda path: _same_place(files, path))
+
+    return view
+
+
+def _same_place(files: ImageFiles, path: str) -> bytes | None:
+    entry = files.stat(path)
+    return files.read(path) if entry and entry.kind is Kind.FILE and entry.size <= MAX_FILE_BYTES else None
+
+
+class _PatchLayer:
+    def __init__(self, files: ImageFiles, below: ImageFiles, build: RecordedBuild, cache: Cache) -> None:
+        self._files = files
+        self._below = below
+        self._build = build
+        self._cache = cache
+        self._own = files.layer_entries(len(files.image.layers) - 1)
+        self._declared = [file for recipe in build.recipes for file in recipe.files]
+        self._names = [file.file for file in self._declared]
+        self._paths = {file.path for file in self._declared}
+        # Only a diff can change a mode.
+        self._patched = {
+            file.path
+            for recipe in build.recipes
+            for file in recipe.files
+            if any("patch" in edit for edit in recipe.edits)
+        }
+
+    def problems(self) -> list[str]:
+        try:
+            return list(self._false_claims()) or [*self._undeclared_entries(), *self._undeclared_deletions()]
+        except UsageError as error:
+            return [error.message]
+
+    @cached_property
+    def _environments(self) -> list[Environment]:
+        launch = Launch.from_config(self._files.image.config)
+        pythons = dict.fromkeys(recipe.python for recipe in self._build.recipes if recipe.files)
+        return [Environment(self._below, launch, python) for python in pythons]
+
+    def _false_claims(self) -> Iterator[str]:
+        """Undo each recipe by its recorded diff: that must lead from the layer's bytes to the base's."""
+        contents = {path: _same_place(self._files, path) for path in self._paths}
+        for recipe in reversed(self._build.recipes):
+            for file in recipe.files:
+                if _hashed(contents[file.path]) != file.after:
+                    yield f"{file.path} does not have the content that the record gives for {recipe.name}"
+                    return
+            changed = [file for file in recipe.files if file.before != file.after]
+            diffs = file_diffs(recipe.diff)
+            if len(diffs) != len(changed):
+                yield f"the recorded diff of {recipe.name} is not of the files that it changed"
+                return
+            for file, diff in zip(changed, diffs, strict=True):
+                try:
+                    contents[file.path] = content_before(file, diff, contents[file.path], self._below)
+                except ValueError:
+                    yield f"the recorded diff of {recipe.name} is not the change made to {file.path}"
+                    return
+        for path, content in sorted(contents.items()):
+            if self._below.stat(path) is None and self._files.stat(path) is None:
+                continue  # An exported Dockerfile deletes files in a step of its own.
+            # The cache is keyed by content, so when the claim is true no base layer is fetched to show it.
+            self._cache.put_blob(content or b"")
+            if _same_place(self._below, path) != content:
+                yield f"{path} in the base is not what the record says was patched"
+
+    @cached_property
+    def _implied(self) -> dict[str, Change]:
+        """The declared changes, with their bytecode deletions and RECORD rows."""
+        touched = (p for p in self._paths if p in self._own.entries or self._files.stat(p) is None)
+        changes = {path: Change(_same_place(self._files, path)) for path in touched}
+        implied = dict(changes)
+        for environment in self._environments:
+            implied |= dict.fromkeys(bytecode_of(environment, self._paths, self._names), Change(None))
+            implied |= with_companions(environment, changes, self._names)
+        return implied
+
+    def _undeclared_entries(self) -> Iterator[str]:
+        record_path = real_path(self._files, RECORD_PATH)
+        members = (*self._implied, *self._own.whiteouts, record_path)
+        folders = {"/", *(folder for path in members for folder in parents(path))}
+        for path, entry in sorted(self._own.entries.items()):
+            implied = self._implied.get(path, Change(None)).content
+            if entry.kind is Kind.FOLDER:
+                is_declared = path in folders
+            elif entry.kind is Kind.FILE and (path in self._paths or path == record_path):
+                is_declared = True
+            else:
+                is_declared = implied is not None and _same_rows(read_if_file(self._files, path), implied)
+            if not is_declared or entry.kind not in (Kind.FILE, Kind.FOLDER):
+                yield f"it {'changes' if self._below.stat(path) else 'adds'} {path}, which is not declared"
+            elif not self._keeps_attributes(path, entry):
+                yield f"it gives {path} an owner, mode or attribute that is not declared"
+
+    def _keeps_attributes(self, path: str, entry: Entry) -> bool:
+        old = self._below.stat(path)
+        free_bits = 0o111 if path in self._patched else 0
+        if old is None or old.kind is not entry.kind:
+            if old and self._implied.get(path) is None:
+                return False
+            old = Entry(entry.kind, 0o755 if entry.kind is Kind.FOLDER else 0o644)
+            free_bits = 0o777 if free_bits else 0  # A renamed file brings its mode along.
+        return (
+            (entry.uid, entry.gid) == (old.uid, old.gid)
+            and not (entry.mode ^ old.mode) & ~free_bits
+            and set(entry.xattrs) <= set(old.xattrs)
+        )
+
+    def _undeclared_deletions(self) -> Iterator[str]:
+        # Where bytecode lies depends on variables that a later step may have changed.
+        stems = tuple(posixpath.basename(path).removesuffix("py") for path in self._paths)
+        for path in sorted(self._own.whiteouts):
+            is_bytecode = path.endswith(_BYTECODE) and posixpath.basename(path).startswith(stems)
+            is_cache = is_bytecode and ".cpython-" in posixpath.basename(path)
+            if self._implied.get(path) != Change(None) and not is_cache:
+                yield f"it deletes {path}, which is not declared"
+        for folder in sorted(self._own.opaque_folders):
+            if self._below.list(folder):
+                yield f"it empties {folder}, which is not declared"
+
+
+def _hashed(content: bytes | None) -> str | None:
+    return None if content is None else sha256(content)
+
+
+def _same_rows(found: bytes | None, implied: bytes) -> bool:
+    """Of two RECORD files. Rows for bytecode may have gone with it."""
+    rows, expected = (found or b"").splitlines(), implied.splitlines()
+    gone = {row for row in set(expected) - set(rows) if row.partition(b",")[0].endswith(b".pyc")}
+    return rows == [row for row in expected if row not in gone]

@@ -1,0 +1,53 @@
+"""`imagepatch apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from imagepatch.cli import options
+
+
+def command(
+    recipe: options.Recipes,
+    root: Annotated[
+        str | None, typer.Option("--root", metavar="DIR", help="An unpacked image. Nothing in it is run.")
+    ] = None,
+    python: Annotated[
+        str | None,
+        typer.Option(
+            "--python", metavar="EXE", help="The interpreter to patch for. Default: python3 on PATH."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Patch an environment or an unpacked root in place.
+
+    All recipes apply or none, and a second run changes nothing. Probes and smoke runs need an image, so
+    they are reported as not run.
+
+    \b
+    Examples:
+      imagepatch apply -r gemma4.yaml
+      imagepatch apply -r fixes/ --python /opt/venv/bin/python
+      imagepatch apply -r fix.yaml --root bundle/rootfs
+    """
+    from imagepatch.cli.render.summary import summary
+    from imagepatch.cli.reporting import reporting
+    from imagepatch.formats import Report
+
+    report = Report()
+    with reporting(report, as_json, summary) as progress:
+        from imagepatch.errors import UsageError
+        from imagepatch.recipe import load_recipes
+        from imagepatch.workflows import apply_in_place, environment_of, unpacked_root
+
+        if root is not None and python is not None:
+            hint = "Give one. Under --root, a recipe's `python` key names the interpreter."
+            raise UsageError("--root and --python exclude each other", hint)
+        # An unset shell variable must not send the patch to another place.
+        if "" in (root, python):
+            raise UsageError(f"{'--root' if root == '' else '--python'} is empty", "Give it a path.")
+        recipes = load_recipes(recipe)
+        place = unpacked_root(Path(root)) if root else environment_of(python, recipes)
+        apply_in_place(place, recipes, progress, report)

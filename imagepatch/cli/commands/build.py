@@ -1,0 +1,72 @@
+"""`imagepatch build`."""
+
+from typing import Annotated
+
+import typer
+
+from imagepatch.cli import options
+from imagepatch.errors import UsageError
+
+
+def command(
+    recipe: options.Recipes,
+    image: options.ImageOverride = None,
+    tag: options.Tags = None,
+    push: Annotated[bool, typer.Option("--push", help="Send it to the registry. Needs --tag.")] = False,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="PLACE", help="Write oci:DIR[:TAG] or docker-archive:FILE."),
+    ] = None,
+    load: Annotated[
+        bool, typer.Option("--load", help="With --push or --output, also load the engine.")
+    ] = False,
+    attest: Annotated[
+        bool, typer.Option("--attest", help="With --push, attach the report as an in-toto statement.")
+    ] = False,
+    platform: options.Platform = options.DEFAULT_PLATFORM,
+    verify: options.Verify = options.VerifyLevel.ALL,
+    no_baseline: options.NoBaseline = False,
+    allow_unpinned: options.AllowUnpinned = False,
+    insecure_registry: options.InsecureRegistries = None,
+    junit: options.Junit = None,
+    as_json: options.Json = False,
+) -> None:
+    """Patch an image, prove the fix, then publish it.
+
+    The image goes to the Docker engine unless --push or --output is given. No tag moves until every check
+    has passed.
+
+    \b
+    Examples:
+      imagepatch build -r gemma4.yaml
+      imagepatch build -r fixes/ -t registry.example/sglang:fixed --push --verify cpu
+      imagepatch build -r fix.yaml --image oci:base --output oci:patched --verify static
+    """
+    from imagepatch.cli.render.summary import summary
+    from imagepatch.cli.reporting import reporting
+    from imagepatch.formats import Report
+
+    report = Report()
+    with reporting(report, as_json, summary, junit) as progress:
+        if attest and not push:
+            raise UsageError(
+                "--attest needs --push", "An attestation is kept in a registry. Add --tag and --push."
+            )
+
+        from imagepatch.image import Destinations, Stores
+        from imagepatch.recipe import load_recipes, pinned_image
+        from imagepatch.workflows import BuildOptions, build_image
+
+        recipes = load_recipes(recipe)
+        first_name = next(each.name for each in recipes if not each.included)
+        chosen = BuildOptions(
+            location=pinned_image(recipes) if image is None else image,
+            destinations=Destinations(tag or (), push, load, output, first_name),
+            platform=platform,
+            allow_unpinned=allow_unpinned,
+            level=verify.value,
+            baseline=not no_baseline,
+            attest=attest,
+        )
+        with Stores(progress, insecure_registry or ()) as stores:
+            build_image(stores, recipes, chosen, progress, report)

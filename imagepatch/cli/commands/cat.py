@@ -1,0 +1,48 @@
+"""`imagepatch cat`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from imagepatch.cli import options
+
+
+def command(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A path as `import` sees it, or an absolute path.")
+    ],
+    image: Annotated[
+        str, typer.Option("--image", metavar="LOCATION", help="An image or pypi:NAME==VERSION.")
+    ],
+    python: Annotated[
+        str | None,
+        typer.Option("--python", metavar="EXE", help="The interpreter, where the image has several."),
+    ] = None,
+    platform: options.Platform = options.DEFAULT_PLATFORM,
+    insecure_registry: options.InsecureRegistries = None,
+) -> None:
+    """Print a file as the image's Python would see it.
+
+    Piped or redirected, the bytes are exact. On a terminal, control characters are spelled out.
+
+    \b
+    Example:
+      imagepatch cat --image pypi:transformers==5.5.0 transformers/image_processing_backends.py > edited.py
+    """
+    from imagepatch.cli.reporting import running
+
+    with running() as progress:
+        from imagepatch.cli.render.terminal import block, write
+        from imagepatch.image import Stores
+        from imagepatch.workflows import open_target, read_serving_copy
+
+        with Stores(progress, insecure_registry or ()) as stores:
+            path, content = read_serving_copy(
+                open_target(stores, image, platform, progress, [file]), file, python
+            )
+        progress.note(path)
+        if sys.stdout.isatty():
+            write(block(content.decode(errors="backslashreplace")), sys.stdout)
+        else:
+            sys.stdout.buffer.write(content)

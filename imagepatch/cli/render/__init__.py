@@ -1,0 +1,1 @@
+"""Reports and progress as a person reads them."""

@@ -1,0 +1,134 @@
+"""A report as a person reads it: outcomes, the diff, each check, and the reference to deploy."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from imagepatch.cli.render.terminal import Line, Span, block, split_lines, table
+from imagepatch.formats import (
+    Check,
+    ErrorReport,
+    ImageReport,
+    ImagesReport,
+    Outcome,
+    RecipeReport,
+    Report,
+    Result,
+)
+
+_RESULT_STYLES = {Result.PASSED: "green", Result.FAILED: "bold red", Result.NOT_RUN: "yellow"}
+_DIFF_STYLES = (("+++", "bold"), ("---", "bold"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
+
+
+def outcome_span(outcome: Outcome) -> Span:
+    if outcome in (Outcome.SKIPPED, Outcome.CLAIMED):
+        return Span(outcome, "yellow")
+    return Span(outcome, "green" if outcome.ok else "bold red")
+
+
+def summary(report: Report) -> Iterator[Line]:
+    if report.base and report.recipes:
+        yield [Span("base  ", "bold"), report.base.reference]
+    for recipe in report.recipes:
+        yield []
+        yield from recipe_lines(recipe)
+    if report.checks:
+        yield []
+        yield from check_lines(report.checks)
+    if report.image:
+        yield []
+        yield from _image_lines(report.image)
+
+
+def plan_summary(report: ImagesReport) -> Iterator[Line]:
+    """One image in full; several as their failures and then a table."""
+    if len(report.images) == 1:
+        yield from summary(report.images[0])
+        return
+    references = [image.base.reference if image.base else "" for image in report.images]
+    for reference, image in zip(references, report.images, strict=True):
+        if image.error:
+            yield [Span(reference, "bold")]
+            yield from error_lines(image.error)
+            yield []
+    keys = dict.fromkeys((each.name, each.platform) for image in report.images for each in image.recipes)
+    columns = [
+        {(each.name, each.platform): outcome_span(each.outcome) for each in image.recipes}
+        for image in report.images
+    ]
+    rows: list[Line] = [[Span(title, "bold") for title in ("recipe", *map(_shortened, references))]]
+    for key in keys:
+        cells = (column.get(key, "-" if column else Span("unreadable", "bold red")) for column in columns)
+        rows.append([" ".join(filter(None, key)), *cells])
+    if keys:
+        yield from table(rows)
+
+
+def _shortened(reference: str) -> str:
+    return re.sub(r"(@sha256:[0-9a-f]{12})[0-9a-f]{52}$", r"\1", reference)
+
+
+def recipe_lines(recipe: RecipeReport) -> Iterator[Line]:
+    packages = ", ".join(f"{name} {version}" for name, version in recipe.packages.items())
+    facts = "  ".join(filter(None, (recipe.platform, packages)))
+    yield [Span(recipe.name, "bold"), "  ", outcome_span(recipe.outcome), "  ", Span(facts, "dim")]
+    if recipe.outcome.ok:
+        yield from block(recipe.detail, "  ")
+    if recipe.outcome is not Outcome.APPLIED or len(recipe.edits) > 1:
+        places: list[Line] = [
+            [
+                outcome_span(edit.outcome),
+                edit.file + (":" + ",".join(map(str, edit.lines)) if edit.lines else ""),
+            ]
+            for edit in recipe.edits
+        ]
+        yield from table(places, "  ")
+    yield from diff_lines(recipe.diff)
+
+
+def diff_lines(diff: str) -> Iterator[Line]:
+    for line in split_lines(diff) if diff else ():
+        if not line.startswith("diff --git "):
+            yield [
+                "  ",
+                Span(line, next((style for start, style in _DIFF_STYLES if line.startswith(start)), "")),
+            ]
+
+
+def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
+    rows: list[Line] = [
+        [
+            Span(check.result, _RESULT_STYLES[check.result]),
+            check.kind,
+            f"{check.recipe} {check.platform or ''}".strip(),
+        ]
+        for check in checks
+    ]
+    for check, row in zip(checks, table(rows), strict=True):
+        beside = check.result is Result.NOT_RUN and check.detail and "\n" not in check.detail
+        yield [*row, check.name, Span(f" ({check.detail})" if beside else "", "dim")]
+        if check.result is not Result.PASSED and not beside:
+            yield from block(check.detail, "    ")
+        if check.log:
+            yield [f"    full log: {check.log}"]
+    counts = Counter(check.result for check in checks)
+    yield ["checks: " + ", ".join(f"{counts[result]} {result.replace('-', ' ')}" for result in Result)]
+
+
+def _image_lines(image: ImageReport) -> Iterator[Line]:
+    pinned = {name.partition("@")[0]: name for name in image.pinned}
+    rows: list[Line] = [
+        [Span("deploy", "bold"), Span(pinned.get(reference, reference), "bold green")]
+        for reference in image.references
+    ]
+    rows += [
+        [Span(label, "bold"), value] for label, value in (("digest", image.digest), ("id", image.id)) if value
+    ]
+    return table(rows)
+
+
+def error_lines(error: ErrorReport) -> Iterator[Line]:
+    first, *rest = split_lines(error.message)
+    yield [Span("error: ", "bold red"), first]
+    yield from ([line] for line in rest)
+    yield from block(error.hint, "  ", "bold")

@@ -1,0 +1,80 @@
+"""What imagepatch writes for others to read: the record, reports, JUnit and in-toto."""
+
+from imagepatch.formats.audit_report import (
+    HOLDING,
+    Attestation,
+    AuditReport,
+    Row,
+    fails,
+    not_run,
+    static_check,
+)
+from imagepatch.formats.in_toto import (
+    PREDICATE_TYPE,
+    STATEMENT_MEDIA_TYPE,
+    STATEMENT_TYPE,
+    AttestedReport,
+    Statement,
+    StatementSubject,
+)
+from imagepatch.formats.junit import write_junit
+from imagepatch.formats.outcomes import Excerpt, Outcome
+from imagepatch.formats.record import (
+    RECORD_PATH,
+    Lineage,
+    Record,
+    RecordedBase,
+    RecordedBuild,
+    RecordedFile,
+    RecordedRecipe,
+    read_record,
+)
+from imagepatch.formats.report import (
+    REPORT_FORMAT,
+    BaseReport,
+    Check,
+    EditReport,
+    ErrorReport,
+    ImageReport,
+    ImagesReport,
+    RecipeReport,
+    Report,
+    Result,
+)
+
+__all__ = [
+    "HOLDING",
+    "PREDICATE_TYPE",
+    "RECORD_PATH",
+    "REPORT_FORMAT",
+    "STATEMENT_MEDIA_TYPE",
+    "STATEMENT_TYPE",
+    "Attestation",
+    "AttestedReport",
+    "AuditReport",
+    "BaseReport",
+    "Check",
+    "EditReport",
+    "ErrorReport",
+    "Excerpt",
+    "ImageReport",
+    "ImagesReport",
+    "Lineage",
+    "Outcome",
+    "RecipeReport",
+    "Record",
+    "RecordedBase",
+    "RecordedBuild",
+    "RecordedFile",
+    "RecordedRecipe",
+    "Report",
+    "Result",
+    "Row",
+    "Statement",
+    "StatementSubject",
+    "fails",
+    "not_run",
+    "read_record",
+    "static_check",
+    "write_junit",
+]

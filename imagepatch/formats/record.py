@@ -1,0 +1,129 @@
+"""The record that an image or environment carries of every patch made to it."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.formats.outcomes import Outcome
+from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path
+
+RECORD_FORMAT = 1
+RECORD_PATH = "/.imagepatch/record.json"
+
+
+class RecordedFile(Struct, frozen=True):
+    file: str
+    """As the recipe names it."""
+    path: str
+    before: str | None
+    after: str | None
+    """Content hashes; None where the file does not exist."""
+    package: str | None = None
+
+
+class RecordedRecipe(Struct, kw_only=True):
+    name: str
+    summary: str = ""
+    links: list[str] = []
+    hash: str
+    outcome: Outcome
+    python: str | None = None
+    packages: dict[str, str] = {}
+    edits: list[dict[str, Any]] = []
+    asserts: list[dict[str, Any]] = []
+    files: list[RecordedFile] = []
+    diff: str = ""
+
+
+class RecordedBase(Struct, kw_only=True):
+    digest: str | None = None
+    """Of the platform's own manifest; None where the base came without one."""
+    repository: str | None = None
+    id: str | None = None
+    """The digest of its config."""
+
+
+class RecordedBuild(Struct, kw_only=True):
+    imagepatch: str
+    base: RecordedBase | None = None
+    """None for `apply`."""
+    recipes: list[RecordedRecipe]
+
+
+class Lineage(Enum):
+    """What later recipes in the record did to the file that one recipe left."""
+
+    KEPT = "kept"
+    UNDONE = "undone"
+    BROKEN = "broken"
+    """Something outside the record changed it in between."""
+
+
+class Record(Struct, kw_only=True):
+    format: int = RECORD_FORMAT
+    builds: list[RecordedBuild]
+
+    def recipes(self) -> Iterator[RecordedRecipe]:
+        """Oldest first."""
+        for build in self.builds:
+            yield from build.recipes
+
+    def latest(self, recipe: RecordedRecipe, file: RecordedFile) -> tuple[str | None, Lineage]:
+        """The latest recorded content of a recipe's file, and whether it descends from that recipe's."""
+        content, lineage = file.after, Lineage.KEPT
+        entries = self.recipes()
+        next(entry for entry in entries if entry is recipe)
+        for later in (each for entry in entries for each in entry.files if each.path == file.path):
+            if later.before != content and later.after != file.after:
+                lineage = Lineage.BROKEN
+            elif later.after == file.after:
+                lineage = Lineage.KEPT
+            elif later.after == file.before:
+                lineage = Lineage.UNDONE
+            content = later.after
+        return content, lineage
+
+    def encode(self) -> bytes:
+        content = msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n"
+        if len(content) > MAX_FILE_BYTES:
+            raise SurroundingsError(
+                f"the record would have {len(content):,} bytes, over the limit of {MAX_FILE_BYTES >> 20} MiB",
+                "Its diffs are too long. Add large files with a Dockerfile step.",
+            )
+        return content
+
+
+class _Header(Struct):
+    format: int
+
+
+def read_record(files: Files, path: str = RECORD_PATH) -> Record:
+    """The record at `path`, with no builds where there is none."""
+    path = real_path(files, path)
+    entry = files.stat(path)
+    if entry is None:
+        return Record(builds=[])
+    if entry.kind is not Kind.FILE or entry.size > MAX_FILE_BYTES:
+        raise _malformed(path, f"it is no file of at most {MAX_FILE_BYTES >> 20} MiB")
+    content = files.read(path)
+    try:
+        version = msgspec.json.decode(content, type=_Header).format
+        if version > RECORD_FORMAT:
+            raise SurroundingsError(
+                f"the record {path} has format {version}, and this imagepatch reads format {RECORD_FORMAT}",
+                "Upgrade imagepatch.",
+            )
+        return msgspec.json.decode(content, type=Record)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise _malformed(path, str(error)) from None
+
+
+def _malformed(path: str, reason: str) -> SurroundingsError:
+    return SurroundingsError(
+        f"the record {path} is malformed: {reason}",
+        "imagepatch did not write it like this. Build again from the original base.",
+    )

@@ -1,0 +1,97 @@
+"""The report: what `--json` prints and what the summary is drawn from."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from imagepatch.formats.outcomes import Excerpt, Outcome
+
+REPORT_FORMAT = 1
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not-run"
+
+
+class Check(Struct, frozen=True):
+    kind: Literal["static", "interpreter", "probe", "smoke"]
+    recipe: str
+    name: str
+    result: Result
+    detail: str = ""
+    log: str | None = None
+    """Where the full output of a failed run was kept."""
+    platform: str | None = None
+
+
+class EditReport(Struct, kw_only=True):
+    file: str
+    outcome: Outcome
+    lines: list[int] = []
+    source: str = ""
+    """The edit's place in its recipe, as FILE:LINE."""
+    package: str = ""
+    message: str = ""
+    hint: str = ""
+    excerpts: list[Excerpt] = []
+
+
+class RecipeReport(Struct, kw_only=True):
+    name: str
+    outcome: Outcome
+    edits: list[EditReport] = []
+    diff: str = ""
+    detail: str = ""
+    summary: str = ""
+    links: list[str] = []
+    hash: str = ""
+    packages: dict[str, str] = {}
+    platform: str | None = None
+
+
+class BaseReport(Struct):
+    reference: str
+    digest: str | None = None
+
+
+class ImageReport(Struct):
+    references: list[str] = []
+    digest: str | None = None
+    id: str | None = None
+    pinned: list[str] = []
+    """Each pushed tag with its digest, as a deployment should name it."""
+
+
+class ErrorReport(Struct):
+    message: str
+    hint: str = ""
+
+
+class Report(Struct, kw_only=True):
+    """Filled in as a run goes, so that a failure still shows what was found before it."""
+
+    format: int = REPORT_FORMAT
+    ok: bool = False
+    base: BaseReport | None = None
+    image: ImageReport | None = None
+    recipes: list[RecipeReport] = []
+    checks: list[Check] = []
+    error: ErrorReport | None = None
+
+    def add(self, recipes: Sequence[RecipeReport], checks: Sequence[Check], platform: str | None) -> None:
+        """`platform` tells results apart where a run covers several."""
+        self.recipes += [structs.replace(recipe, platform=platform) for recipe in recipes]
+        self.checks += [structs.replace(check, platform=platform) for check in checks]
+
+
+class ImagesReport(Struct, kw_only=True):
+    """Of a command that takes several images."""
+
+    format: int = REPORT_FORMAT
+    ok: bool = False
+    images: list[Report] = []
+    error: ErrorReport | None = None

@@ -1,0 +1,141 @@
+"""A base plus one layer. The same input gives the same digest on any machine, at any time."""
+
+import io
+import json
+import posixpath
+import zlib
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from imagepatch.errors import CheckError
+from imagepatch.image.layers.member import WHITEOUT, encode_name
+from imagepatch.image.layers.tar_writer import stored_gzip, write_tar
+from imagepatch.image.manifests import encode_json
+from imagepatch.image.model import DOCKER_MANIFEST, Blobs, Descriptor, Image, Reader
+from imagepatch.support import Change, Changes, Entry, Files, Kind, parents, sha256
+
+DOCKER_CONFIG = "application/vnd.docker.container.image.v1+json"
+DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
+OCI_CONFIG = "application/vnd.oci.image.config.v1+json"
+OCI_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
+
+_NEW_MTIME = 315_619_200  # 1980-01-02: `zipfile` refuses anything older than 1980, in any time zone
+_MAX_NAME_BYTES = 255
+_WHITEOUT = WHITEOUT.decode()
+
+
+@dataclass(frozen=True)
+class DerivedBlobs:
+    added: Mapping[str, bytes]
+    base: Blobs
+
+    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
+        content = self.added.get(descriptor.digest)
+        return self.base.open_blob(descriptor) if content is None else io.BytesIO(content)
+
+
+def derive(base: Image, files: Files, changes: Changes, labels: Mapping[str, str], comment: str) -> Image:
+    """`files` are the base's. Its config changes only in `rootfs`, `history` and these labels."""
+    tar = write_tar(_layer_members(files, changes))
+    blob = stored_gzip(tar)
+    raw_config = encode_json(_config(base, sha256(tar), labels, comment))
+
+    manifest = json.loads(base.raw_manifest)
+    config_type = manifest["config"].get("mediaType")
+    is_docker = manifest.get("mediaType") == DOCKER_MANIFEST or (
+        "mediaType" not in manifest and config_type == DOCKER_CONFIG
+    )
+    config = Descriptor.of(config_type or (DOCKER_CONFIG if is_docker else OCI_CONFIG), raw_config)
+    layer = Descriptor.of(DOCKER_LAYER if is_docker else OCI_LAYER, blob)
+    # `data` and `urls` would still give the old config.
+    manifest["config"] = {
+        key: value for key, value in manifest["config"].items() if key not in ("data", "urls")
+    }
+    manifest["config"] |= config.to_json()
+    manifest["layers"] = [*(manifest["layers"] or ()), layer.to_json()]
+    blobs = DerivedBlobs({layer.digest: blob, config.digest: raw_config}, base.blobs)
+    return Image(encode_json(manifest), raw_config, blobs)
+
+
+def _config(base: Image, diff_id: str, labels: Mapping[str, str], comment: str) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads(base.raw_config)
+    config["rootfs"]["diff_ids"] = [*base.diff_ids, diff_id]
+    if labels:
+        settings = config["config"] = config.get("config") or {}
+        settings["Labels"] = (settings.get("Labels") or {}) | dict(sorted(labels.items()))
+    # Programs pair history with layers by position, so a short one is padded first.
+    history = config["history"] = config.get("history") or []
+    created = {"created": config["created"]} if config.get("created") else {}
+    described = sum(not step.get("empty_layer") for step in history)
+    history += [created] * (len(base.diff_ids) - described)
+    history.append({**created, "created_by": "imagepatch build", "comment": comment})
+    return config
+
+
+def _layer_members(files: Files, changes: Changes) -> list[tuple[str, Entry, bytes]]:
+    members: dict[str, tuple[Entry, bytes]] = {}
+    for path, change in changes.items():
+        old = files.stat(path)
+        if change.content is not None:
+            _check_writable(path, old)
+            members[path] = (_file_entry(old, change.content, change.mode), change.content)
+        elif old is not None and not any(changes.get(folder) == Change(None) for folder in parents(path)):
+            members[_whiteout_of(path)] = (Entry(Kind.FILE, 0o600, mtime=_NEW_MTIME), b"")
+    for folder in sorted({folder for path in members for folder in parents(path)}):
+        members[folder] = (_folder_entry(files, changes, folder), b"")
+        members.pop(_whiteout_of(folder), None)  # a folder replaces a deleted file by itself
+    return [
+        (path, *members[path]) for path in sorted(members, key=lambda path: encode_name(path).split(b"/"))
+    ]
+
+
+def _whiteout_of(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/{_WHITEOUT}{name}"
+
+
+def _refuse(path: str, reason: str) -> CheckError:
+    return CheckError(
+        f"a layer cannot hold {path}: {reason}", "Give the edit another `file`. Nothing was built."
+    )
+
+
+def _check_writable(path: str, old: Entry | None) -> None:
+    if path != "/" + posixpath.normpath(path).lstrip("/") or "\0" in path:
+        raise _refuse(path, "it is not a plain absolute path")
+    if "/" + _WHITEOUT in path:
+        raise _refuse(path, f"a name that starts with `{_WHITEOUT}` means a deletion")
+    if max(map(len, encode_name(path).split(b"/"))) > _MAX_NAME_BYTES:
+        raise _refuse(path, f"Linux allows {_MAX_NAME_BYTES} bytes in a name")
+    if old and old.kind is Kind.FOLDER:
+        raise _refuse(path, "the image has a folder there")
+
+
+def _file_entry(old: Entry | None, content: bytes, mode: int | None) -> Entry:
+    """Caches such as bytecode trust a file that keeps its size and time, so the time must move.
+
+    The step depends on the content, because a cache on a volume may have seen another patch of this file.
+    """
+    if old is None or old.kind is not Kind.FILE:
+        old = Entry(Kind.FILE)
+    mtime = max(old.mtime, _NEW_MTIME) + 1 + zlib.crc32(content) % 3600
+    return _portable(old)._replace(mode=mode or old.mode, mtime=mtime)
+
+
+def _folder_entry(files: Files, changes: Changes, path: str) -> Entry:
+    old, change = files.stat(path), changes.get(path)
+    if old and old.kind is Kind.FOLDER:
+        if change:
+            raise _refuse(path, "the folder is deleted, and a file is written into it")
+        return _portable(old)
+    if (change and change.content is not None) or (old and not change):
+        raise _refuse(path, "it is needed as a folder, and is a file or a link")
+    return Entry(Kind.FOLDER, 0o755, mtime=_NEW_MTIME)
+
+
+def _portable(entry: Entry) -> Entry:
+    """OverlayFS marks an opaque folder with an attribute. A copy of that would hide the base's files."""
+    marks = ("trusted.overlay.", "user.overlay.", "user.fuseoverlayfs.")
+    return entry._replace(xattrs=tuple(xattr for xattr in entry.xattrs if not xattr[0].startswith(marks)))

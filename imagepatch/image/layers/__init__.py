@@ -1,0 +1,1 @@
+"""Reading, listing, merging and writing layers."""

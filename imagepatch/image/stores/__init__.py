@@ -1,0 +1,1 @@
+"""The places that hold images: registries, the engine, OCI layouts and archives."""

@@ -1,0 +1,184 @@
+"""Answering a registry's challenge: basic credentials, or bearer tokens from its token server."""
+
+import json
+import math
+import re
+import threading
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.image.reference import Reference
+from imagepatch.image.stores.registry.connections import Response
+from imagepatch.image.stores.registry.credentials import Credentials, find_credentials
+from imagepatch.image.stores.registry.retries import FEW, AttemptError
+from imagepatch.image.stores.registry.transport import Request, Transport
+
+MAX_TOKEN_BYTES = 1 << 20
+DEFAULT_TOKEN_SECONDS = 60
+
+_WORD = r"[\w!#$%&'*+.^`|~-]+"
+_ITEM = re.compile(rf'({_WORD})(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
+_HEADER_SAFE = re.compile(r"[!-~]+")
+
+Scopes = tuple[str, ...]
+
+
+class Challenge(NamedTuple):
+    scheme: str
+    parameters: dict[str, str]
+
+
+def parse_challenge(headers: Iterable[str]) -> Challenge | None:
+    """The best of the challenges in WWW-Authenticate headers, each of which may hold several."""
+    offered: dict[str, dict[str, str]] = {}
+    parameters: dict[str, str] = {}
+    for item in _ITEM.finditer(", ".join(headers)):
+        name, quoted, bare = item.groups()
+        if quoted is None and bare is None:
+            parameters = offered.setdefault(name.lower(), {})
+        else:
+            parameters.setdefault(name.lower(), bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
+    if offered.get("bearer", {}).get("realm"):
+        return Challenge("bearer", offered["bearer"])
+    return Challenge("basic", offered["basic"]) if "basic" in offered else None
+
+
+def challenge_in(response: Response) -> Challenge | None:
+    return parse_challenge(response.headers.getlist("WWW-Authenticate"))
+
+
+class _Grant(NamedTuple):
+    header: str | None
+    good_until: float = math.inf
+
+
+class Authorizer:
+    """The Authorization headers of one repository: Podman keeps logins by namespace. For any thread."""
+
+    def __init__(self, reference: Reference, transport: Transport) -> None:
+        self._reference = reference
+        self._transport = transport
+        self._lock = threading.Lock()
+        self._challenged_by: Response | None = None
+        self._grants: dict[Scopes, _Grant] = {}
+        self._further_scopes: dict[Scopes, list[str]] = {}
+        self._looked_up = False
+        self._credentials: Credentials | None = None
+        self._lookup_problem = ""
+
+    def header(self, scopes: Scopes) -> str | None:
+        self._transport.greeting()  # Not under the lock, so that threads wait for a dead host side by side.
+        with self._lock:
+            grant = self._grants.get(scopes)
+            if grant is None or grant.good_until <= time.monotonic():
+                grant = self._grants[scopes] = self._obtain(self._challenge_source(), scopes)
+            return grant.header
+
+    def reconsider(self, scopes: Scopes, sent: str | None, refusal: Response) -> None:
+        """Learn from a 401 or 403, so that `header` gives the best answer to it."""
+        challenge = challenge_in(refusal)
+        had_token = (sent or "").startswith("Bearer ")
+        with self._lock:
+            if not had_token and (challenge or not challenge_in(self._challenge_source())):
+                self._challenged_by = refusal
+            if challenge and "scope" in challenge.parameters:
+                self._further_scopes[scopes] = challenge.parameters["scope"].split()
+            if self._grants.get(scopes, _Grant(None)).header == sent:
+                self._grants.pop(scopes, None)
+                if not had_token:
+                    self._looked_up = False  # ECR's passwords expire, and its helper has the next one.
+
+    def names_another_realm(self, refusal: Response) -> bool:
+        known, named = challenge_in(self._challenge_source()), challenge_in(refusal)
+        return bool(known and named and known.parameters.get("realm") != named.parameters.get("realm"))
+
+    def hint(self) -> str:
+        """The next step after a refusal."""
+        login = f"`docker login {self._reference.registry}`"
+        if self._credentials:
+            return (
+                f"The login from {self._credentials.source} was used. Check the repository's name and"
+                f" that login's rights, or run {login} again."
+            )
+        reason = self._lookup_problem or "none is stored for it"
+        return f"No login was used: {reason}. Check the repository's name, or run {login}."
+
+    def _challenge_source(self) -> Response:
+        return self._challenged_by or self._transport.greeting()
+
+    def _obtain(self, challenged_by: Response, scopes: Scopes) -> _Grant:
+        challenge = challenge_in(challenged_by)
+        if challenge is None and challenged_by.status not in (401, 403):
+            return _Grant(None)
+        credentials = self._look_up()
+        if credentials and credentials.registry_token:
+            return _Grant(self._bearer(credentials.registry_token, credentials.source))
+        if challenge is None or challenge.scheme == "basic":  # ECR refuses with no challenge.
+            return _Grant(f"Basic {credentials.basic}" if credentials else None)
+
+        realm = self._transport.resolve(challenged_by, challenge.parameters["realm"])
+        service = challenge.parameters.get("service")
+        wanted = tuple(dict.fromkeys([*scopes, *self._further_scopes.get(scopes, ())]))
+        asked_at = time.monotonic()
+        response = self._ask(realm, service, wanted)
+        if response.status in (400, 401, 403) and credentials:
+            self._looked_up = False
+            if self._look_up() != credentials:
+                response = self._ask(realm, service, wanted)
+        if response.status != 200:
+            raise self._transport.refusal(response, self.hint())
+        return self._grant_in(response, asked_at)
+
+    def _look_up(self) -> Credentials | None:
+        if not self._looked_up:
+            try:
+                self._credentials = find_credentials(self._reference)
+            except SurroundingsError as error:
+                # A public image needs no login, so this matters only once the registry refuses.
+                self._credentials, self._lookup_problem = None, error.message
+            self._looked_up = True
+            if self._credentials:
+                self._transport.secrets |= self._credentials.secrets
+        return self._credentials
+
+    def _ask(self, realm: str, service: str | None, scopes: Scopes) -> Response:
+        credentials = self._credentials
+        fields = [("service", service)] if service else []
+        if credentials and credentials.identity_token:
+            form = [
+                *fields,
+                ("scope", " ".join(scopes)),
+                ("grant_type", "refresh_token"),
+                ("refresh_token", credentials.identity_token),
+                ("client_id", "imagepatch"),
+            ]
+            headers = {"Content-Type": "application/x-www-form-urlencoded"}
+            body = urlencode(form, errors="replace").encode()
+            response = self._transport.send(Request("POST", realm, headers, body, body_is_secret=True))
+            response.load(MAX_TOKEN_BYTES)
+            if response.status not in (404, 405):  # Not every token server has the OAuth flow.
+                return response
+        header = f"Basic {credentials.basic}" if credentials else None
+        query = urlencode([*fields, *(("scope", scope) for scope in scopes)])
+        request = Request("GET", f"{realm}{'&' if '?' in realm else '?'}{query}")
+        return self._transport.send(request, header).load(MAX_TOKEN_BYTES)
+
+    def _grant_in(self, response: Response, asked_at: float) -> _Grant:
+        try:
+            document = json.loads(response.content)
+            token = document.get("token") or document.get("access_token")
+        except (ValueError, AttributeError, RecursionError):
+            document, token = {}, None
+        seconds = document.get("expires_in")
+        if not isinstance(seconds, int | float) or not 0 < seconds < 1e9:
+            seconds = DEFAULT_TOKEN_SECONDS
+        return _Grant(self._bearer(token, response.origin.host), asked_at + 0.9 * seconds)
+
+    def _bearer(self, token: object, source: str) -> str:
+        if not isinstance(token, str) or not _HEADER_SAFE.fullmatch(token):
+            raise AttemptError(f"{source} gave no usable token", self.hint(), FEW)
+        self._transport.secrets.add(token)
+        return f"Bearer {token}"

@@ -1,0 +1,126 @@
+"""The checks of a run. Each is entered as not-run before any starts, so no ending can show it as passed."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from imagepatch.formats import Check, Result
+from imagepatch.proof.container_log import Output
+from imagepatch.proof.variables import Variables
+
+_UNREACHED = "the run ended before it"
+
+
+class Ledger:
+    def __init__(self, checks: list[Check], variables: Variables, cache_root: Path) -> None:
+        self.checks = checks
+        self.variables = variables
+        self._first = len(checks)
+        logs = Path(os.environ.get("IMAGEPATCH_LOGS") or cache_root / "logs").absolute()
+        self._log_folder = logs / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
+
+    def enter(
+        self,
+        kind: Literal["interpreter", "probe", "smoke"],
+        recipe: str,
+        name: str,
+        left_out: str | None = None,
+    ) -> "Entry":
+        """`left_out` says why the check will not run."""
+        check = Check(kind, recipe, name, Result.NOT_RUN, left_out or _UNREACHED)
+        self.checks.append(check)
+        return Entry(self, len(self.checks) - 1)
+
+    @property
+    def has_failure(self) -> bool:
+        return any(check.result is Result.FAILED for check in self.checks[self._first :])
+
+    def explain_unreached(self) -> None:
+        for index, check in enumerate(self.checks):
+            if index >= self._first and check.detail == _UNREACHED:
+                self.checks[index] = replace(check, detail="an earlier proof failed")
+
+    def keep(self, output: Output, name: str, entries: "list[Entry]") -> None:
+        """Save the whole output for those of the checks that failed."""
+        failed = [entry for entry in entries if entry.check.result is Result.FAILED]
+        if not failed:
+            return
+        path = self._log_folder / f"{failed[0].index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:100]}.log"
+        try:
+            self._log_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with path.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(output.masked())
+        except OSError as error:
+            for entry in failed:
+                entry.fail(
+                    f"{entry.check.detail}\nThe full log could not be kept in {path}: {error.strerror}"
+                )
+            return
+        for entry in failed:
+            self.checks[entry.index] = replace(entry.check, log=str(path))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Captured text in a detail has been masked by the caller, who alone can do so before shortening it."""
+
+    ledger: Ledger
+    index: int
+
+    @property
+    def check(self) -> Check:
+        return self.ledger.checks[self.index]
+
+    @property
+    def is_due(self) -> bool:
+        return self.check.detail == _UNREACHED
+
+    def succeed(self, detail: str = "") -> None:
+        self.ledger.checks[self.index] = replace(self.check, result=Result.PASSED, detail=detail)
+
+    def fail(self, detail: str) -> None:
+        self.ledger.checks[self.index] = replace(self.check, result=Result.FAILED, detail=detail)
+
+    def conclude(self, failure: str | None) -> None:
+        if failure is None:
+            self.succeed()
+        else:
+            self.fail(failure)
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The run on the base that gives a check its meaning."""
+
+    entry: Entry
+    proof: Entry
+    written: str
+
+    @classmethod
+    def enter(cls, proof: Entry, written: str | None, left_out: str | None) -> "Baseline | None":
+        if written is None:
+            return None
+        check = proof.check
+        assert check.kind != "static"
+        reason = left_out if proof.is_due else check.detail
+        return cls(
+            proof.ledger.enter(check.kind, check.recipe, f"{check.name} (baseline)", reason), proof, written
+        )
+
+    def judge(self, failure: str | None, says_it: bool) -> None:
+        """`failure` describes how the base failed, if it did."""
+        if failure is not None and says_it:
+            self.entry.succeed(f"the base fails with `{self.written.strip()}`")
+            return
+        if failure is None:
+            verdict = "the base passes too"
+            self.entry.fail(f"{verdict}\nMake the check reach the bug, or check that this base has it.")
+        else:
+            verdict = f"the base fails for another reason than `{self.written.strip()}`"
+            self.entry.fail(f"{verdict}: {failure}")
+        self.proof.fail(f"it passes on the patched image, but that proves nothing: {verdict}")

@@ -1,0 +1,1 @@
+"""Starting a server, sending it a recipe's requests, and judging the replies."""

@@ -1,0 +1,186 @@
+"""A smoke run in containers: the patched server first, and only when it is gone the base's."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.proof.calls import CALL_SECONDS, call_of
+from imagepatch.proof.container_log import Output, new_output, says
+from imagepatch.proof.interpreter import check_imports, check_mounts
+from imagepatch.proof.patched_recipe import Runnable, Subject
+from imagepatch.proof.results import Entry, Ledger
+from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer
+from imagepatch.proof.runners.engine import Bench
+from imagepatch.proof.settings import Server
+from imagepatch.proof.smoke.checks import (
+    AFTERMATH_SECONDS,
+    ServerGone,
+    SmokeChecks,
+    Step,
+    Target,
+    await_ready,
+    send_requests,
+)
+from imagepatch.proof.smoke.requests import Exchange
+
+Steps = list[tuple[Step, Exchange]]
+
+
+class ContainerTarget(Target):
+    def __init__(self, run: "ServerRun", container: Container | str, log: Output) -> None:
+        """In place of a container, why it could not start."""
+        super().__init__(run.server.ready, log, run.ledger, run.bench.progress)
+        self._url = run.server.url
+        self._container = container
+
+    @contextmanager
+    def container(self) -> Iterator[Container]:
+        if isinstance(self._container, str):
+            raise ServerGone(f"could not start ({self._mask(self._container)})")
+        try:
+            yield self._container
+        except NoAnswer as silence:
+            ending = self._container.ending(patience=3)
+            raise ServerGone(ending or f"could not be checked ({self._mask(str(silence))})") from None
+
+    def client(self, function: str, longest: float, **arguments: Any) -> Any:
+        with self.container() as container:
+            return container.call(
+                call_of(f"client.{function}", url=self._url, **arguments), longest + CALL_SECONDS
+            )
+
+
+@dataclass
+class ServerRun:
+    """The recipes that share one server's settings."""
+
+    bench: Bench
+    ledger: Ledger
+    server: Server
+    recipes: list[SmokeChecks] = field(default_factory=list)
+    imports: list[tuple[Subject, Entry]] = field(default_factory=list)
+
+    @property
+    def _first(self) -> Subject:
+        return self.recipes[0].subject
+
+    def on_patched(self, image: str) -> None:
+        self._inspect_surroundings(image, self.imports)
+        if self.ledger.has_failure:
+            return
+        with new_output(self.bench.variables) as log:
+            with self._serving(image, log) as target:
+                if await_ready(target, self.recipes) and self._check_imports(target):
+                    send_requests(target, self.recipes)
+            entries = [
+                *(entry for _, entry in self.imports),
+                *(e for each in self.recipes for e in each.entries),
+            ]
+            self.ledger.keep(log, f"{self._first.name}-server", entries)
+
+    def _inspect_surroundings(self, image: str, imports: list[tuple[Subject, Entry]]) -> None:
+        """Try the server's settings without the server, so that its failures are its own."""
+        with self.bench.idle(image, self._first, self.server.runtime) as container:
+            if container.call(call_of("client.port_answers", url=self.server.url)):
+                raise self._port_taken("answers before the server has started")
+            for subject, entry in imports:
+                check_mounts(container, subject, entry)
+
+    def _port_taken(self, how: str) -> SurroundingsError:
+        smoke = self._first.smoke
+        assert smoke
+        return SurroundingsError(
+            f"Port {smoke.port} {how}, so the requests of {self._first.name} would reach another server",
+            "Stop what listens there, choose another `port`, or leave out `network`.",
+        )
+
+    @contextmanager
+    def _serving(self, image: str, log: Output) -> Iterator[ContainerTarget]:
+        server = self.server
+        options: dict[str, Any] = {"command": server.command and list(server.command)}
+        if server.entrypoint is not None:
+            options["entrypoint"] = list(server.entrypoint) or [""]
+        # Otherwise a traceback may wait in a buffer while the log is searched for it.
+        env = {"PYTHONUNBUFFERED": "1"}
+        with ExitStack() as guards, ExitStack() as stack:
+            container: Container | str
+            try:
+                start = self.bench.start(image, self._first.python, server.runtime, log, env, **options)
+                container = stack.enter_context(start)
+            except CannotStart as refusal:
+                container = str(refusal)
+            else:
+                with suppress(NoAnswer):
+                    guard = container.begin(
+                        call_of("launch.stop_when_abandoned"), lambda channel, chunk: None
+                    )
+                    guards.enter_context(closing(guard))
+            yield ContainerTarget(self, container, log)
+
+    def _refuse_foreign_listener(self, container: Container) -> None:
+        call = call_of("launch.port_is_foreign", port=self.server.port)
+        if self.server.runtime.shares_network and container.call(call):
+            raise self._port_taken("was taken by a process outside the container")
+
+    def _check_imports(self, target: ContainerTarget) -> bool:
+        """Only now, since a start-up script may install packages or set variables."""
+        pythons = {checks.subject.python for checks in self.recipes}
+        try:
+            with target.container() as container:
+                self._refuse_foreign_listener(container)
+                config = container.inspect()
+                for subject, entry in self.imports:
+                    if subject.python in pythons or self._first.interpreter is None:
+                        check_imports(
+                            container, subject, entry, [config["Path"], *config["Args"]], self.server.port
+                        )
+                    else:
+                        check_imports(container, subject, entry, [])
+        except ServerGone as gone:
+            for checks in self.recipes:
+                checks.ready.fail(target.with_log(f"the server {gone} as soon as it was ready"))
+        return not self.ledger.has_failure
+
+    def steps_by_base(self) -> dict[Runnable, Steps]:
+        """Each recipe's requests up to its last baseline, as earlier ones may prepare the ground."""
+        steps: dict[Runnable, Steps] = {}
+        for checks in self.recipes:
+            pairs = list(zip(checks.steps, checks.exchanges, strict=True))
+            while pairs and not ((baseline := pairs[-1][0].baseline) and baseline.entry.is_due):
+                pairs.pop()
+            if pairs and checks.subject.base:
+                steps.setdefault(checks.subject.base, []).extend(pairs)
+        return steps
+
+    def on_base(self, base: str, pending: Steps) -> None:
+        entries = [step.baseline.entry for step, _ in pending if step.baseline]
+        # A bug that kills the server must not be taken for the reason that the next request fails.
+        while pending:
+            if self.server.runtime.shares_network:
+                self._inspect_surroundings(base, [])
+            due = [entry for entry in entries if entry.is_due]
+            with new_output(self.bench.variables) as log:
+                with self._serving(base, log) as target:
+                    pending = self._run_baselines(target, pending)
+                self.ledger.keep(log, f"{self._first.name}-base-server", due)
+
+    def _run_baselines(self, target: ContainerTarget, pending: Steps) -> Steps:
+        """Returns the steps that need a new server."""
+        if never_ready := target.why_never_ready("Waiting for the base's server"):
+            for step, exchange in pending:
+                if step.baseline:
+                    step.baseline.judge(never_ready, says(target.log.unmasked(), exchange.base_fails or ""))
+            return []
+        for index, (step, exchange) in enumerate(pending):
+            since = target.log.size
+            failure = target.send(exchange, f"Request to the base: {step.request.title}")
+            dead = target.why_unready(AFTERMATH_SECONDS if step.baseline and not failure else 0)
+            if step.baseline:
+                said = [*(failure.said if failure else ()), target.log.unmasked(since)]
+                says_it = any(says(text, exchange.base_fails or "") for text in said)
+                step.baseline.judge(failure.detail if failure else dead, says_it)
+            if dead:
+                return pending[index + 1 :]
+        return []

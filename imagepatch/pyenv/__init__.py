@@ -1,1 +1,0 @@
-"""Which copy of a file an interpreter imports, found without running anything."""

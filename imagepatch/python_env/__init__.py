@@ -1,0 +1,32 @@
+"""Which copy of a file an interpreter imports, found without running anything."""
+
+from imagepatch.python_env.bytecode import bytecode_of, stale_bytecode
+from imagepatch.python_env.environment import Ambiguous, Environment, Found, Missing
+from imagepatch.python_env.follow_up_changes import with_companions
+from imagepatch.python_env.importer import module_name
+from imagepatch.python_env.launch import Launch
+from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, find_named, is_folder
+from imagepatch.python_env.metadata.distributions import COMMON_NAME, Distribution
+from imagepatch.python_env.startup_files import worth_keeping
+from imagepatch.python_env.unserved_copies import other_copies
+from imagepatch.python_env.wheels import fetch_wheels
+
+__all__ = [
+    "COMMON_NAME",
+    "SITE_FOLDER_NAMES",
+    "Ambiguous",
+    "Distribution",
+    "Environment",
+    "Found",
+    "Launch",
+    "Missing",
+    "bytecode_of",
+    "fetch_wheels",
+    "find_named",
+    "is_folder",
+    "module_name",
+    "other_copies",
+    "stale_bytecode",
+    "with_companions",
+    "worth_keeping",
+]

@@ -1,0 +1,297 @@
+"""Which copy of a file serves: the one that the image's own Python would import."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from imagepatch.errors import CheckError
+from imagepatch.python_env.accounts import Account, account_of
+from imagepatch.python_env.entrypoint.process import Doubts
+from imagepatch.python_env.entrypoint.servers import Start, server_starts
+from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
+from imagepatch.python_env.import_path import import_path_of
+from imagepatch.python_env.importer import Answer, Importer, module_name
+from imagepatch.python_env.installation import Installation, installations_of
+from imagepatch.python_env.launch import Launch
+from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, entry_at, is_file, is_free, resolved, site_folders
+from imagepatch.python_env.metadata.distributions import (
+    Distribution,
+    installed,
+    metadata_in,
+    normal_name,
+    top_modules,
+)
+from imagepatch.python_env.metadata.record_file import RecordFile
+from imagepatch.python_env.unserved_copies import moved_to, other_copies
+from imagepatch.support import Files, parents, real_path
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    module: str | None = None
+    distribution: Distribution | None = None
+    imported_as: str | None = None
+    """The path as the interpreter spells it, where links make that differ. Its bytecode lies there."""
+    shadowed_by: str | None = None
+    """For an absolute path: what the interpreter imports in its place."""
+    import_name: str | None = None
+    """With `shadowed_by`: the path as `import` sees it."""
+
+
+@dataclass(frozen=True)
+class Missing:
+    reason: str
+    candidates: list[str] = field(default_factory=list)
+    """Where it may have moved."""
+    new_path: str | None = None
+    """Where a new file of this name would go; None when one could not be imported."""
+
+
+@dataclass(frozen=True)
+class Ambiguous:
+    copies: list[str]
+    reason: str
+
+
+class Environment:
+    """Works lazily and remembers listings, so make a new one after files are added or deleted."""
+
+    def __init__(self, files: Files, launch: Launch, python: str | None = None) -> None:
+        self.files = files
+        self._launch = launch
+        self._python = python if launch.has_programs else None
+        self._doubts = Doubts()
+        self._metadata_by_folder: dict[str, dict[str, list[str]]] = {}
+
+    @cached_property
+    def _account(self) -> Account:
+        return account_of(self.files, self._launch.user)
+
+    @cached_property
+    def starts(self) -> list[Start]:
+        return server_starts(self.files, self._launch, self._account, self._python, self._doubts)
+
+    @cached_property
+    def importers(self) -> list[Importer]:
+        """One for each way that the server may start. Without an interpreter, one for each site folder."""
+        places: list[tuple[Start, Installation | str | None]] = [
+            (start, installation)
+            for start in self.starts
+            if start.interpreter
+            for installation in installations_of(self.files, start.interpreter, start.variable("PYTHONHOME"))
+        ]
+        if not places:
+            sites: list[str | None] = [site for site in site_folders(self.files) if "/pkgs/" not in site]
+            places = [(start, site) for start in self.starts for site in sites or [None]]
+        paths = (import_path_of(self.files, start, self._account, where) for start, where in places)
+        return [Importer(self.files, path) for path in paths]
+
+    @property
+    def interpreter(self) -> str | None:
+        """The path to execute in the container."""
+        return self.starts[0].interpreter
+
+    @property
+    def import_path(self) -> list[str]:
+        return self.importers[0].path.entries
+
+    @property
+    def serving_launch(self) -> Launch:
+        """The launch once its wrappers are seen through: Python's own command line, if there is one."""
+        process = self.starts[0].process
+        env = {name: value for name, value in process.env.items() if UNKNOWN not in value}
+        working_dir = env.pop("PWD", self._launch.working_dir)
+        words = tuple(word.replace(UNKNOWN, "?") for word in process.words)
+        return Launch(env, words, (), working_dir, self._launch.user)
+
+    def locate(self, file: str) -> Found | Missing | Ambiguous:
+        if "\0" in file or (not file.startswith("/") and ".." in file.split("/")):
+            return Missing(f"`{file}` is neither a path as `import` sees it nor an absolute path")
+        if file.startswith("/"):
+            return self._locate_absolute(file)
+        file = posixpath.normpath(file)
+        answers = self._answers(file)
+        spelled = {real_path(self.files, path): path for answer in answers for path in answer.paths}
+        if not spelled:
+            return self._missing(file, answers)
+        if ambiguous := self._ambiguity(file, answers, list(spelled)):
+            return ambiguous
+        ((path, spelling),) = spelled.items()
+        if self.is_loose(file):
+            # From a checkout's top, `python/sglang/x.py` leads to a file that is imported as `sglang/x.py`.
+            place = self._locate_absolute(spelling)
+            if isinstance(place, Found) and place.shadowed_by:
+                reason = f"it is found from the working directory, but {place.import_name} is another copy"
+                return Ambiguous(sorted((path, place.shadowed_by)), reason)
+            if isinstance(place, Found) and place.module:
+                return place
+        return Found(
+            path, module_name(file), self._owner(file, spelling), spelling if spelling != path else None
+        )
+
+    def is_loose(self, file: str) -> bool:
+        """Whether a relative path starts with neither package nor module, in the working directory alone."""
+        top = file.partition("/")[0]
+        holders = {
+            entry == importer.path.head and not is_file(self.files, f"{entry}/{top}/__init__.py")
+            for importer in self.importers
+            for entry in importer.path.entries
+            if top and not top.endswith(".py") and entry_at(self.files, f"{entry}/{top}")
+        }
+        return holders == {True} and not any(
+            answer.package and answer.package.origin for answer in self._answers(file)
+        )
+
+    def has_package(self, name: str) -> bool:
+        return any(importer.find_file(f"{name}/__init__.py").package for importer in self.importers)
+
+    def _answers(self, file: str) -> list[Answer]:
+        answers = [importer.find_file(file) for importer in self.importers]
+        # No server starts where a bare folder hides its package, as a checkout does from its parent.
+        if any(answer.package and answer.package.origin for answer in answers) and self._has_interpreter:
+            return [answer for answer in answers if not answer.package or answer.package.origin]
+        return answers
+
+    @property
+    def _has_interpreter(self) -> bool:
+        return self.importers[0].path.installation is not None
+
+    def _ambiguity(self, file: str, answers: list[Answer], copies: list[str]) -> Ambiguous | None:
+        for answer in answers:
+            if answer.instead:
+                copies.append(answer.instead)
+            elif not answer.paths and answer.package and answer.package.origin and self._has_interpreter:
+                copies.append(answer.package.folders[0])
+        if len(set(copies)) > 1:
+            if not self._has_interpreter:
+                reason = "no interpreter could be made out, and the image has several copies"
+            elif len(self.importers) > 1:
+                reason = "which copy is imported depends on how the server is started"
+            else:
+                reason = "several folders of one namespace package hold it"
+            return Ambiguous(sorted(set(copies)), reason)
+        path_doubts = [doubt for importer in self.importers for doubt in importer.path.doubts]
+        if doubts := self._doubts.interpreter + self._doubts.import_path + path_doubts:
+            for copy, in_site in other_copies(self.files, file).items():
+                if copy not in copies and (self._doubts.interpreter or not in_site):
+                    copies.append(copy)
+        return Ambiguous(sorted(copies), doubts[0]) if len(set(copies)) > 1 else None
+
+    def _missing(self, file: str, answers: list[Answer]) -> Missing:
+        if instead := next((answer.instead for answer in answers if answer.instead), None):
+            reason = f"Python imports {instead} in place of {file}"
+            return Missing(reason, [instead] if is_file(self.files, instead) else [])
+        top = file.partition("/")[0]
+        holding = [answer for answer in answers if answer.package]
+        new_paths = {
+            resolved(self.files, answer.new_path) for answer in holding or answers if answer.new_path
+        }
+        new_path = new_paths.pop() if len(new_paths) == 1 else None
+        if new_path and not is_free(self.files, new_path):
+            return Missing(f"{new_path} is not a regular file")
+        folders = sorted(
+            {folder for answer in holding if answer.package for folder in answer.package.folders}
+        )
+        if folders := [folder for folder in folders if UNKNOWN not in folder]:
+            return Missing(
+                f"{file} is not in {' or '.join(folders)}", moved_to(self.files, file, folders), new_path
+            )
+        where = f"the import path of {self.interpreter}" if self._has_interpreter else "any site-packages"
+        copies = sorted(other_copies(self.files, file))
+        if "/" in file and (copies or other_copies(self.files, f"{top}/__init__.py")):
+            reason = f"`{top}` is in the image but not in {where}. If another one serves, set `python`"
+            return Missing(reason, copies)
+        return Missing(f"`{top}` is not in {where}", copies, new_path)
+
+    def _locate_absolute(self, file: str) -> Found | Missing:
+        path = real_path(self.files, file)
+        if not is_file(self.files, path):
+            if not is_free(self.files, path):
+                return Missing(f"{file} is not a regular file")
+            folder = posixpath.dirname(path)
+            is_package = is_file(self.files, f"{folder}/__init__.py")
+            return Missing(f"{file} does not exist", moved_to(self.files, file, [folder] * is_package), path)
+        spelling = posixpath.normpath(file)
+        imported_as = spelling if spelling != path and resolved(self.files, spelling) == path else None
+        for name in (*self._import_names(path), *self._import_names(spelling)):
+            answer = self.importers[0].find_file(name)
+            if own := next((one for one in answer.paths if resolved(self.files, one) == path), None):
+                return Found(
+                    path, module_name(name), self._owner(name, own), own if own != path else imported_as
+                )
+            serving = answer.instead or next(iter(answer.paths), None)
+            if serving and (answer.package or posixpath.dirname(path).endswith(SITE_FOLDER_NAMES)):
+                return Found(
+                    path, None, self._owner(name, path, beside_only=True), imported_as, serving, name
+                )
+        return Found(path, imported_as=imported_as)
+
+    def _import_names(self, path: str) -> Iterator[str]:
+        """The relative paths that a file could be imported by, shortest first."""
+        for root in (*parents(path), ""):
+            if not is_file(self.files, f"{root}/__init__.py"):
+                yield path.removeprefix(f"{root}/")
+                if root.endswith(SITE_FOLDER_NAMES):
+                    return
+
+    def distributions(self, name: str) -> list[Distribution]:
+        """Each version of it that may serve: several where the start-up leaves that open."""
+        found = {}
+        for importer in self.importers:
+            for folder in importer.path.entries:
+                if here := installed(self.files, self._metadata(folder).get(normal_name(name), [])):
+                    for distribution in here:
+                        distribution = replace(distribution, shadowed_by=self._shadow(importer, distribution))
+                        found[distribution.version, distribution.shadowed_by] = distribution
+                    break
+        if self._doubts.interpreter:
+            for folder in site_folders(self.files):
+                for distribution in installed(self.files, self._metadata(folder).get(normal_name(name), [])):
+                    found.setdefault((distribution.version, None), distribution)
+        return list(found.values())
+
+    def distribution(self, name: str) -> Distribution | None:
+        """The one that serves. Raises CheckError where that is unclear."""
+        found = self.distributions(name)
+        if len({distribution.version for distribution in found}) > 1:
+            raise CheckError(
+                f"it is unclear which version of {name} serves: "
+                + ", ".join(f"{distribution.version} ({distribution.path})" for distribution in found),
+                "Name the interpreter that serves with `python` in the recipe, or remove the stale copy.",
+            )
+        return max(found, key=lambda distribution: bool(distribution.shadowed_by), default=None)
+
+    def _shadow(self, importer: Importer, distribution: Distribution) -> str | None:
+        for file in top_modules(self.files, distribution):
+            own = resolved(self.files, f"{posixpath.dirname(distribution.path)}/{file}")
+            answer = importer.find_file(file)
+            origin = answer.instead or next(iter(answer.paths), "")
+            if origin.endswith(".py") and resolved(self.files, origin) != own:
+                return origin.removesuffix("/__init__.py")
+        return None
+
+    def _metadata(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._metadata_by_folder:
+            self._metadata_by_folder[folder] = metadata_in(self.files, folder)
+        return self._metadata_by_folder[folder]
+
+    def _owner(self, file: str, spelling: str, beside_only: bool = False) -> Distribution | None:
+        """The distribution of the same name beside the file, or whose RECORD lists it, or an editable one."""
+        name = normal_name(file.partition("/")[0].removesuffix(".py"))
+        path = real_path(self.files, spelling)
+        folder = spelling.removesuffix(f"/{file}")
+        metadata = self._metadata(folder)
+        paths = metadata.get(name) or next(
+            (
+                paths
+                for paths in metadata.values()
+                if any(RecordFile(self.files, one).lists(path) for one in paths)
+            ),
+            [],
+        )
+        found = installed(self.files, paths)
+        if not (found or beside_only or folder.endswith(SITE_FOLDER_NAMES)):
+            found = [one for one in self.distributions(name) if not one.shadowed_by]
+        return found[0] if len(found) == 1 else None

@@ -1,0 +1,71 @@
+"""What must change along with a file: its bytecode goes, and its RECORD row follows it."""
+
+import posixpath
+from collections.abc import Sequence
+
+from imagepatch.python_env.bytecode import bytecode_of
+from imagepatch.python_env.environment import Environment
+from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, is_folder, names_in
+from imagepatch.python_env.metadata.record_file import RecordFile
+from imagepatch.support import Change, Changes, parents, real_path
+
+
+def with_companions(
+    environment: Environment, changes: Changes, names: Sequence[str] = ()
+) -> dict[str, Change]:
+    """`environment` is of the tree before the changes. `names` are the files as recipes name them."""
+    files = environment.files
+    result = dict.fromkeys(sorted(bytecode_of(environment, changes, names)), Change(None))
+    result |= changes
+    records = _records(environment, changes)
+    before = [record.content for record in records]
+    for path, change in sorted(result.items()):
+        if change.content is not None and not files.stat(path):
+            _add_row(records, path, change.content)
+        else:
+            for record in records:
+                record.update(path, change.content)
+    for record, content in zip(records, before, strict=True):
+        if record.path and record.content != content:
+            result[record.path] = Change(record.content)
+    return result
+
+
+def _records(environment: Environment, changes: Changes) -> list[RecordFile]:
+    """Those beside the files. A script, which lies outside every site folder, may be in any of them."""
+    files = environment.files
+    folders: set[str] = set()
+    for path in changes:
+        if site := next((folder for folder in parents(path) if folder.endswith(SITE_FOLDER_NAMES)), None):
+            folders.add(site)
+        else:
+            entries = (entry for importer in environment.importers for entry in importer.path.entries)
+            folders.update(real_path(files, entry) for entry in entries if is_folder(files, entry))
+    records = [
+        RecordFile(files, posixpath.join(folder, name))
+        for folder in sorted(folders)
+        for name in names_in(files, folder)
+        if name.endswith(".dist-info")
+    ]
+    for record in records:
+        if record.path and record.path in changes:
+            record.content = changes[record.path].content or b""
+    return [record for record in records if record.content]
+
+
+def _add_row(records: list[RecordFile], path: str, content: bytes) -> None:
+    """A new file joins the one distribution that owns its nearest folder, so that uninstalling removes it."""
+    if listing := [record for record in records if record.lists(path)]:
+        for record in listing:
+            record.update(path, content)
+        return
+    for folder in parents(path):
+        owners = [
+            record
+            for record in records
+            if folder.startswith(f"{record.folder}/") and record.lists_under(folder)
+        ]
+        if len(owners) == 1:
+            owners[0].add(path, content)
+        if owners:
+            return

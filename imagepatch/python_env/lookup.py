@@ -1,0 +1,116 @@
+"""Questions to a file tree, answered as Python's import system would: a broken path is simply absent."""
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from imagepatch.errors import SurroundingsError
+from imagepatch.support import Entry, Files, Kind, Overlay, parents, real_path
+
+SITE_FOLDER_NAMES = ("site-packages", "dist-packages")
+
+
+class _WatchedFiles:
+    """Tells a symlink loop, which is absence, from a failure of the tree itself, which is not."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.answered = True
+        self.list = files.list
+        self.read = files.read
+
+    def stat(self, path: str) -> Entry | None:
+        self.answered = False
+        entry = self.files.stat(path)
+        self.answered = True
+        return entry
+
+
+def resolved(files: Files, path: str) -> str | None:
+    """The real path, or None for a symlink loop or for text that cannot be a path."""
+    if "\0" in path:
+        return None
+    watched = _WatchedFiles(files)
+    try:
+        return real_path(watched, path)
+    except SurroundingsError:
+        if watched.answered:
+            return None
+        raise
+
+
+def entry_at(files: Files, path: str) -> Entry | None:
+    real = resolved(files, path)
+    if real == "/":
+        return Entry(Kind.FOLDER, 0o755)
+    return files.stat(real) if real else None
+
+
+def is_file(files: Files, path: str) -> bool:
+    entry = entry_at(files, path)
+    return entry is not None and entry.kind is Kind.FILE
+
+
+def is_folder(files: Files, path: str) -> bool:
+    entry = entry_at(files, path)
+    return entry is not None and entry.kind is Kind.FOLDER
+
+
+def is_free(files: Files, path: str) -> bool:
+    """Whether a new file could be made at a real path."""
+    blocked = any((entry := files.stat(folder)) and entry.kind is not Kind.FOLDER for folder in parents(path))
+    return path != "/" and not blocked and not files.stat(path)
+
+
+def names_in(files: Files, folder: str) -> list[str]:
+    real = resolved(files, folder)
+    return files.list(real) if real else []
+
+
+def text_of(files: Files, path: str) -> str:
+    """A file's text; empty when there is no such file."""
+    if not is_file(files, path):
+        return ""
+    return files.read(real_path(files, path)).decode("utf-8-sig", "surrogateescape")
+
+
+def glob(files: Files, pattern: str) -> list[str]:
+    """The paths that match an absolute pattern, in order."""
+    paths = ["/"]
+    for part in filter(None, pattern.split("/")):
+        paths = [
+            posixpath.join(folder, name)
+            for folder in paths
+            for name in names_in(files, folder)
+            if fnmatchcase(name, part)
+        ]
+    return paths
+
+
+def walk(files: Files, top: str) -> Iterator[str]:
+    """Every path below a real folder, without following symlinks."""
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        for name in files.list(folder):
+            path = posixpath.join(folder, name)
+            yield path
+            if (entry := files.stat(path)) and entry.kind is Kind.FOLDER:
+                pending.append(path)
+
+
+def find_named(files: Files, name: str) -> list[str]:
+    """Every path with this last part. A tree with a `find` of its own is not walked."""
+    if isinstance(files, Overlay):
+        added = (f"{path}/".rpartition(f"/{name}/") for path in files.changes)
+        paths = {*find_named(files.base, name), *(f"{head}/{name}" for head, found, _ in added if found)}
+        return sorted(path for path in paths if files.stat(path))
+    if find := getattr(files, "find", None):
+        return sorted(find(name))
+    return sorted(path for path in walk(files, "/") if posixpath.basename(path) == name)
+
+
+def site_folders(files: Files) -> list[str]:
+    """Every site-packages and dist-packages of the tree, by real path."""
+    paths = (path for name in SITE_FOLDER_NAMES for path in find_named(files, name))
+    return sorted({real_path(files, path) for path in paths if is_folder(files, path)})

@@ -1,0 +1,1 @@
+"""What installers leave beside the code: distributions and their RECORD files."""

@@ -1,0 +1,163 @@
+"""`pypi:` locations: wheels that pip downloads, read from the zip as if installed. Nothing in them runs."""
+
+import hashlib
+import importlib.util
+import os
+import posixpath
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from imagepatch.errors import SurroundingsError, UsageError
+from imagepatch.python_env.launch import Launch
+from imagepatch.python_env.metadata.distributions import normal_name
+from imagepatch.support import (
+    MAX_FILE_BYTES,
+    Entry,
+    Files,
+    ImpliedFolders,
+    Kind,
+    Progress,
+    disk_errors,
+    staging_folder,
+    too_large,
+)
+
+SITE = "/site-packages"
+PINNED = re.compile(r"([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)(?:\[[\w.-]*\])?\s*==\s*(\d[\w.!+-]*)", re.ASCII)
+# pip takes one Python version at a time. A pure or abi3 wheel fits the first; serving images mostly have it.
+PYTHON_VERSIONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9", "3.8")
+PLATFORMS = (*(f"manylinux_2_{minor}" for minor in range(42, 4, -1)), "manylinux2014", "linux")
+NO_SUCH_WHEEL = "No matching distribution found"
+
+
+def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tuple[Files, Launch]:
+    """For `A==1,B==2`, with or without the `pypi:` before it."""
+    pins: dict[str, str] = {}
+    for requirement in requirements.removeprefix("pypi:").split(","):
+        pinned = PINNED.fullmatch(requirement.strip())
+        if not pinned:
+            raise UsageError(
+                f"`pypi:` takes NAME==VERSION, not `{requirement}`",
+                "Give exact versions, as in pypi:vllm==0.7.3,transformers==4.49.0.",
+            )
+        if pins.setdefault(normal_name(pinned[1]), pinned[2]) != pinned[2]:
+            raise UsageError(
+                f"`{requirements}` gives two versions of {pinned[1]}",
+                "To compare versions, give each its own --image.",
+            )
+    wheels = [_wheel(f"{name}=={version}", cache_dir, progress) for name, version in pins.items()]
+    return WheelFiles(wheels), Launch(has_programs=False)
+
+
+def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:
+    kept = cache_dir / hashlib.sha256(requirement.encode()).hexdigest()
+    if wheel := next(filter(zipfile.is_zipfile, kept.glob("*.whl")), None):
+        with suppress(OSError):  # Pruning the cache goes by this time.
+            os.utime(kept)
+        return wheel
+    with (
+        disk_errors(cache_dir),
+        progress.task(f"Downloading {requirement}"),
+        staging_folder(cache_dir) as staging,
+    ):
+        wheel = _download(requirement, staging)
+        kept.mkdir(exist_ok=True)
+        return wheel.replace(kept / wheel.name)
+
+
+def _pip() -> list[str]:
+    # -P: a pip.py in the working directory is not pip.
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-P", "-m", "pip"]
+    if program := shutil.which("pip3") or shutil.which("pip"):
+        return [program]
+    raise SurroundingsError(
+        "a `pypi:` location needs pip, which is neither in imagepatch's environment nor on PATH",
+        f"Install it with `{sys.executable} -m ensurepip`, or put a `pip` on PATH.",
+    )
+
+
+def _download(requirement: str, folder: Path) -> Path:
+    command = [
+        *_pip(),
+        *("download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--no-input"),
+        *("--disable-pip-version-check", "--progress-bar=off", "--implementation=cp", f"--dest={folder}"),
+        *(f"--platform={platform}_x86_64" for platform in PLATFORMS),
+    ]
+    for version in PYTHON_VERSIONS:
+        done = subprocess.run(
+            [*command, f"--python-version={version}", requirement],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        if done.returncode == 0 and (wheel := next(folder.glob("*.whl"), None)):
+            return wheel
+        if NO_SUCH_WHEEL not in done.stderr or "Retrying" in done.stderr:
+            raise SurroundingsError(
+                f"pip could not download {requirement}: {_last_words(done.stderr)}",
+                "Check the network and pip's index settings (`pip config list`).",
+            )
+    raise SurroundingsError(
+        f"pip's index has no Linux x86-64 wheel of {requirement}",
+        "Check the name and the version. A release with only a source archive is never built: use an image.",
+    )
+
+
+def _last_words(stderr: str) -> str:
+    lines = [line for line in stderr.splitlines() if line.strip()]
+    retries = [line for line in lines if "Retrying" in line]
+    return re.sub(r"//[^/@\s]+@", "//****@", (retries or lines or ["it said nothing"])[-1])[:500]
+
+
+class WheelFiles(ImpliedFolders):
+    """Provides `Files`: what installing the wheels would put in one site-packages."""
+
+    def __init__(self, wheels: Sequence[Path]) -> None:
+        self._members: dict[str, tuple[Path, zipfile.ZipInfo]] = {}
+        for wheel in wheels:
+            with _open(wheel) as archive:
+                for member in archive.infolist():
+                    name = re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member.filename)
+                    path = posixpath.normpath(f"{SITE}/{name}")
+                    if not member.is_dir() and path.startswith(f"{SITE}/"):
+                        self._members[path] = wheel, member
+        super().__init__(self._members)
+
+    def stat(self, path: str) -> Entry | None:
+        if path not in self._members:
+            return super().stat(path)
+        _, member = self._members[path]
+        return Entry(Kind.FILE, 0o755 if member.external_attr >> 16 & 0o111 else 0o644, size=member.file_size)
+
+    def read(self, path: str) -> bytes:
+        if path not in self._members:
+            raise FileNotFoundError(path)
+        wheel, member = self._members[path]
+        if member.file_size > MAX_FILE_BYTES:
+            raise too_large(path, member.file_size)
+        try:
+            with _open(wheel) as archive, archive.open(member) as content:
+                return content.read(member.file_size + 1)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise _damaged(wheel, error) from error
+
+
+def _open(wheel: Path) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(wheel)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise _damaged(wheel, error) from error
+
+
+def _damaged(wheel: Path, error: Exception) -> SurroundingsError:
+    return SurroundingsError(f"{wheel} cannot be read: {error}", "Delete it, and it is downloaded again.")

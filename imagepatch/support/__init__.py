@@ -1,0 +1,69 @@
+"""Plumbing that knows nothing of images or Python: file trees, atomic writes, progress and signals."""
+
+from imagepatch.support.bundled_files import bundled
+from imagepatch.support.files import (
+    MAX_FILE_BYTES,
+    MAX_SYMLINKS,
+    Change,
+    Changes,
+    Entry,
+    Files,
+    Kind,
+    Overlay,
+    kind_of,
+    parents,
+    read_if_file,
+    real_path,
+    sha256,
+    too_large,
+)
+from imagepatch.support.folder_files import FolderFiles
+from imagepatch.support.memory_files import ImpliedFolders, MemoryFiles
+from imagepatch.support.progress import SILENT, Progress, Task
+from imagepatch.support.signals import signals_put_off
+from imagepatch.support.staging import (
+    STAGE_PREFIX,
+    disk_errors,
+    locked,
+    staged_file,
+    staging_folder,
+    synced,
+    write_file,
+)
+from imagepatch.support.threads import ahead, in_parallel
+from imagepatch.support.transaction import Transaction
+
+__all__ = [
+    "MAX_FILE_BYTES",
+    "MAX_SYMLINKS",
+    "SILENT",
+    "STAGE_PREFIX",
+    "Change",
+    "Changes",
+    "Entry",
+    "Files",
+    "FolderFiles",
+    "ImpliedFolders",
+    "Kind",
+    "MemoryFiles",
+    "Overlay",
+    "Progress",
+    "Task",
+    "Transaction",
+    "ahead",
+    "bundled",
+    "disk_errors",
+    "in_parallel",
+    "kind_of",
+    "locked",
+    "parents",
+    "read_if_file",
+    "real_path",
+    "sha256",
+    "signals_put_off",
+    "staged_file",
+    "staging_folder",
+    "synced",
+    "too_large",
+    "write_file",
+]

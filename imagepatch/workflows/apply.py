@@ -1,0 +1,113 @@
+"""Patching an unpacked root or an environment in place."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from imagepatch.errors import UsageError
+from imagepatch.formats import RECORD_PATH, BaseReport, Check, Report, Result
+from imagepatch.plan import Plan, plan_recipes, read_back, static_checks
+from imagepatch.proof import IMPORTS
+from imagepatch.python_env import Environment, Launch
+from imagepatch.recipe import Recipe
+from imagepatch.support import Changes, FolderFiles, Progress, Transaction, locked, real_path
+from imagepatch.workflows.host_python import HostPython
+from imagepatch.workflows.prove import demand_no_failure, patched_files
+
+NOTHING_CHANGED = "Nothing was changed."
+
+
+@dataclass(frozen=True)
+class Place:
+    files: FolderFiles
+    launch: Launch
+    home: str
+    """The folder of the tree that holds the record, the journal and the lock."""
+    python: HostPython | None = None
+
+
+def unpacked_root(root: Path) -> Place:
+    if not root.is_dir():
+        raise UsageError(
+            f"--root {root} is not a folder", "Give the top of an unpacked image, or use --python."
+        )
+    files = FolderFiles(root)
+    if files.root == Path("/"):
+        return Place(files, Launch(dict(os.environ), working_dir=str(Path.cwd())), "/")
+    return Place(files, Launch(is_known=False), "/")
+
+
+def environment_of(python: str | None, recipes: Sequence[Recipe]) -> Place:
+    """Of `python`, else of the interpreter that the recipes name, else of the python3 on PATH."""
+    named = dict.fromkeys(recipe.python for recipe in recipes if recipe.python)
+    host = HostPython.named(python or next(iter(named), "python3"))
+    for name in named:
+        if HostPython.named(name).import_path != host.import_path:
+            raise UsageError(
+                f"a recipe is for the Python `{name}`, but {host.executable} is to be patched",
+                "Apply the recipes of each interpreter in a run of their own.",
+            )
+    # The interpreter has said where it looks, so the rest of the machine is not searched.
+    files = FolderFiles(Path("/"), searchable=False)
+    if not (python or named):
+        _refuse_other_servers(files, host)
+    return Place(files, host.launch, real_path(files, host.prefix), host)
+
+
+def _refuse_other_servers(files: FolderFiles, host: HostPython) -> None:
+    """The python3 on PATH is only a guess, and a server's own script may belong to another."""
+    for start in Environment(files, Launch(dict(os.environ), working_dir=str(Path.cwd()))).starts:
+        if start.script and start.interpreter and HostPython.named(start.interpreter).prefix != host.prefix:
+            raise UsageError(
+                f"{start.script} runs on {start.interpreter}, but the python3 on PATH is {host.executable}",
+                f"Name the interpreter that serves with --python. {NOTHING_CHANGED}",
+            )
+
+
+def apply_in_place(place: Place, recipes: Sequence[Recipe], progress: Progress, report: Report) -> None:
+    files = place.files
+    report.base = BaseReport(str(files.on_host(place.home)))
+    transaction = Transaction(files, place.home, progress)
+    with locked(files.on_host(place.home)):
+        transaction.recover()
+        record_path = posixpath.normpath(place.home.rstrip("/") + RECORD_PATH)
+        plan = plan_recipes(recipes, files, place.launch, record_path=record_path)
+        report.recipes, report.checks = plan.reports, plan.checks
+        if not plan.ok:
+            raise plan.error(NOTHING_CHANGED)
+        changes = _in_safe_order(plan.all_changes(plan.record(None))) if plan.changes else {}
+        with transaction.applied(changes):
+            if changes:
+                report.checks = [*read_back(plan, files, changes), *static_checks(plan, files)]
+            report.checks += _other_checks(plan, place.python)
+            if not plan.ok:
+                raise plan.error(NOTHING_CHANGED)
+            demand_no_failure(report.checks, NOTHING_CHANGED)
+
+
+def _in_safe_order(changes: Changes) -> Changes:
+    """Bytecode goes first and the record comes last, so that the record never claims more than holds."""
+    return dict(
+        sorted(
+            changes.items(), key=lambda item: (item[0].endswith(RECORD_PATH), not item[0].endswith(".pyc"))
+        )
+    )
+
+
+def _other_checks(plan: Plan, python: HostPython | None) -> Iterator[Check]:
+    for planned in plan.recipes:
+        recipe = planned.recipe
+        if planned.files and python:
+            problems = python.import_problems(patched_files(plan, planned))
+            result = Result.FAILED if problems else Result.PASSED
+            name = "this Python imports the patched files"
+            yield Check("interpreter", recipe.name, name, result, "\n".join(problems) or python.executable)
+        elif planned.files:
+            yield Check("interpreter", recipe.name, IMPORTS, Result.NOT_RUN, "--root runs nothing")
+        no_container = "`apply` starts no container"
+        for probe in recipe.probes:
+            yield Check("probe", recipe.name, probe.name, Result.NOT_RUN, no_container)
+        reason = no_container if recipe.smoke else "the recipe defines none"
+        yield Check("smoke", recipe.name, "smoke run", Result.NOT_RUN, reason)

@@ -1,0 +1,160 @@
+"""The main job: plan, add the layer, prove, and only then publish."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from imagepatch import __version__
+from imagepatch.errors import ImagepatchError
+from imagepatch.formats import BaseReport, Check, ImageReport, Outcome, Record, RecordedBase, Report
+from imagepatch.image import (
+    Destinations,
+    Image,
+    Published,
+    Source,
+    Stores,
+    derive,
+    images_under,
+    preflight,
+    publish,
+)
+from imagepatch.plan import Plan, plan_recipes, read_back, static_checks
+from imagepatch.proof import Level, require_platform
+from imagepatch.python_env import Launch
+from imagepatch.recipe import Recipe
+from imagepatch.support import Changes, Files, Progress, sha256
+from imagepatch.workflows.attest import attest
+from imagepatch.workflows.prove import InEngine, check_proofs_can_run, demand_no_failure, prove_plan
+from imagepatch.workflows.targets import image_files, named_files, platform_label
+
+NOTHING_BUILT = "Nothing was built."
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    location: str
+    destinations: Destinations
+    platform: str = "linux/amd64"
+    allow_unpinned: bool = False
+    level: Level = "all"
+    baseline: bool = True
+    attest: bool = False
+
+
+@dataclass(frozen=True)
+class Patched:
+    base: Image
+    plan: Plan
+    image: Image
+    """The base itself when nothing needed changing."""
+    files: Files
+    changes: Changes
+    """All that the new layer holds."""
+
+
+def build_image(
+    stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, progress: Progress, report: Report
+) -> Published:
+    options.destinations.check(options.platform)
+    source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
+    report.base = BaseReport(source.reference, source.digest)
+    require_platform(stores, source, options.level)
+    check_proofs_can_run(stores, recipes, options.level)
+    preflight(stores, options.destinations, source)
+    results = [patch_image(stores, source, base, recipes, report) for base in source.images]
+    is_one_unchanged = source.platform != "all" and results[0].image is results[0].base
+    if is_one_unchanged and options.destinations.takes_index:
+        source = _without_unfixed_platforms(stores, source, recipes)
+    # Publishing happens while the proved images are still in the engine, so that none is loaded twice.
+    with ExitStack() as loaded:
+        for patched in results:
+            checks: list[Check] = []
+            try:
+                prove_plan(
+                    stores,
+                    patched.plan,
+                    image=_kept_loaded(loaded, partial(stores.in_engine, source, patched.image)),
+                    base=partial(stores.in_engine, source, patched.base) if options.baseline else None,
+                    level=options.level,
+                    platform=patched.base.platform,
+                    progress=progress,
+                    checks=checks,
+                )
+            finally:
+                report.add((), checks, platform_label(source, patched.base))
+            demand_no_failure(checks, "Nothing was published.")
+        images = [patched.image for patched in results]
+        attach = partial(attest, stores, "build", report, images) if options.attest else None
+        published = publish(stores, source, images, options.destinations, attach)
+    pinned = [
+        f"{name}@{published.digest}" for name in options.destinations.names if options.destinations.push
+    ]
+    report.image = ImageReport(published.references, published.digest, published.id, pinned)
+    return published
+
+
+def patch_image(
+    stores: Stores, source: Source, base: Image, recipes: Sequence[Recipe], report: Report
+) -> Patched:
+    """The derived image, once it has passed the static proof."""
+    wanted = named_files(recipes)
+    files = image_files(stores, source, base, wanted)
+    plan = plan_recipes(recipes, files, Launch.from_config(base.config))
+    image, finished, checks = base, files, plan.checks
+    changes: Changes = {}
+    if plan.changes:
+        digest = source.digest_of(base)
+        record = plan.record(RecordedBase(digest=digest, repository=source.repository, id=base.config_digest))
+        changes = plan.all_changes(record)
+        image = derive(base, files, changes, _labels(record), _history_comment(plan))
+        finished = image_files(stores, source, image, wanted)
+        checks = [*read_back(plan, finished, changes), *static_checks(plan, finished)]
+    report.add(plan.reports, checks, platform_label(source, base))
+    if not plan.ok:
+        raise plan.error(NOTHING_BUILT)
+    demand_no_failure(checks, NOTHING_BUILT)
+    return Patched(base, plan, image, finished, changes)
+
+
+def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence[Recipe]) -> Source:
+    """An unchanged index is published whole, and the tag would then serve its other platforms too."""
+    if source.index is None:
+        return source
+    chosen = source.images[0]
+    try:
+        whole = replace(source, images=images_under(source.index, "all", source.store))
+        for other in (image for image in whole.images if image.digest != chosen.digest):
+            files = image_files(stores, whole, other, named_files(recipes))
+            plan = plan_recipes(recipes, files, Launch.from_config(other.config))
+            if plan.changes or not plan.ok:
+                cause = f"{other.platform} lacks the fix, which `--platform all` would make"
+                break
+        else:
+            return source
+    except ImagepatchError as error:
+        cause = f"the others cannot be checked: {error.message}"
+    stores.progress.note(f"Of the index only {chosen.platform} is published; {cause}")
+    return replace(source, index=None)
+
+
+def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:
+    """Load the image when first asked, and leave it in the engine until `stack` closes."""
+    name = cache(lambda: stack.enter_context(in_engine()))
+    return lambda: nullcontext(name())
+
+
+def _labels(record: Record) -> dict[str, str]:
+    """Provenance lives in labels because a classic engine drops manifest annotations."""
+    applied = (recipe.name for recipe in record.recipes() if recipe.outcome is Outcome.APPLIED)
+    base = record.builds[-1].base or RecordedBase()
+    return {
+        "imagepatch.version": __version__,
+        "imagepatch.base": base.digest or "",
+        "imagepatch.recipes": ",".join(dict.fromkeys(applied)),
+        "imagepatch.record": sha256(record.encode()),
+    }
+
+
+def _history_comment(plan: Plan) -> str:
+    return "imagepatch: " + ", ".join(f"{report.name} {report.outcome}" for report in plan.reports)

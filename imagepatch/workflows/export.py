@@ -1,0 +1,186 @@
+"""A build context that gives the same files as `build`, for pipelines that must run `docker build`."""
+
+import io
+import json
+import re
+import tarfile
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from imagepatch import __version__
+from imagepatch.errors import UsageError
+from imagepatch.formats import BaseReport, Report
+from imagepatch.image import InEngine, Source, Stores
+from imagepatch.recipe import Recipe
+from imagepatch.support import (
+    Entry,
+    Files,
+    Kind,
+    Progress,
+    bundled,
+    disk_errors,
+    kind_of,
+    parents,
+    sha256,
+    staging_folder,
+)
+from imagepatch.workflows.build import Patched, patch_image
+from imagepatch.workflows.prove import prove_plan
+
+_CONTEXT_FILES = ("patch.tar", "changes.diff", "Dockerfile")
+_HEADER = b"# Written by imagepatch"
+_DELETE = "import os, sys; [os.remove(path) for path in sys.argv[1:] if os.path.lexists(path)]"
+_CHECK_BASE = (
+    "import hashlib, sys; pairs = zip(sys.argv[1::2], sys.argv[2::2]); "
+    "other = [path for path, digest in pairs "
+    "if hashlib.sha256(open(path, 'rb').read()).hexdigest() != digest]; "
+    "sys.exit('BASE is not the image that this was exported from: %s differ' % other if other else 0)"
+)
+
+
+def check_output(output: Path, platform: str) -> None:
+    if platform == "all":
+        raise UsageError("a Dockerfile context holds one platform's files", "Export each platform by itself.")
+    if output.exists() and not output.is_dir():
+        raise UsageError(f"{output} is no folder", "Give --output a new or empty folder.")
+    dockerfile = output / "Dockerfile"
+    is_ours = dockerfile.is_file() and dockerfile.read_bytes().startswith(_HEADER)
+    if not is_ours and any((output / name).exists() for name in _CONTEXT_FILES):
+        raise UsageError(
+            f"{output} has a Dockerfile, patch.tar or changes.diff that imagepatch did not write",
+            "Give --output a new or empty folder.",
+        )
+
+
+def export_context(
+    stores: Stores,
+    source: Source,
+    recipes: Sequence[Recipe],
+    output: Path,
+    progress: Progress,
+    report: Report,
+) -> None:
+    report.base = BaseReport(source.reference, source.digest)
+    patched = patch_image(stores, source, source.images[0], recipes, report)
+    # At this level nothing runs: it lists each container proof as not run.
+    prove_plan(
+        stores,
+        patched.plan,
+        lambda: stores.in_engine(source, patched.image),
+        None,
+        level="static",
+        platform=patched.base.platform,
+        progress=progress,
+        checks=report.checks,
+    )
+    contents = (
+        _archive(patched),
+        "".join(recipe.diff for recipe in patched.plan.reports).encode(errors="surrogateescape"),
+        _dockerfile(source, patched).encode(),
+    )
+    with disk_errors(output), staging_folder(output) as stage:
+        for name, content in zip(_CONTEXT_FILES, contents, strict=True):
+            (stage / name).write_bytes(content)
+        for name in _CONTEXT_FILES:
+            (stage / name).replace(output / name)
+
+
+def _archive(patched: Patched) -> bytes:
+    """ADD keeps a tar's owners and modes. COPY takes modes from the context, where git loses them."""
+    written = [path for path, change in patched.changes.items() if change.content is not None]
+    output = io.BytesIO()
+    with tarfile.open(fileobj=output, mode="w", format=tarfile.PAX_FORMAT) as archive:
+        for path in sorted({*written, *(parent for file in written for parent in parents(file))}):
+            entry = patched.files.stat(path)
+            assert entry
+            content = patched.changes[path].content if entry.kind is Kind.FILE else None
+            archive.addfile(_member(path, entry), io.BytesIO(content or b""))
+    return output.getvalue()
+
+
+def _member(path: str, entry: Entry) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(path.lstrip("/"))
+    member.type = tarfile.REGTYPE if entry.kind is Kind.FILE else tarfile.DIRTYPE
+    member.size = entry.size if entry.kind is Kind.FILE else 0
+    member.mode, member.uid, member.gid, member.mtime = entry.mode, entry.uid, entry.gid, entry.mtime
+    member.pax_headers = {
+        f"SCHILY.xattr.{name}": value.decode(errors="surrogateescape") for name, value in entry.xattrs
+    }
+    return member
+
+
+def _dockerfile(source: Source, patched: Patched) -> str:
+    labels = patched.image.config.get("config", {}).get("Labels", {}) if patched.changes else {}
+    text = Template(bundled("Dockerfile.template").read_text()).substitute(
+        version=__version__,
+        recipes=", ".join(f"{recipe.name} ({recipe.outcome})" for recipe in patched.plan.reports),
+        base=_from(source, patched),
+        cleanup="\n".join(_as_root(patched, _commands(source, patched))),
+        add="ADD patch.tar /" if patched.changes else "# The base needs no change.",
+        labels="\n".join(
+            f"LABEL {key}={_quoted(value)}"
+            for key, value in sorted(labels.items())
+            if re.fullmatch(r"imagepatch\.[a-z]+", key)
+        ),
+    )
+    return re.sub(r"\n+", "\n", text)
+
+
+def _from(source: Source, patched: Patched) -> str:
+    if source.origin:
+        platform = f"--platform={_word(patched.base.platform)} " if source.index else ""
+        return f"FROM {platform}{source.origin}"
+    name = source.location.name if isinstance(source.location, InEngine) else patched.base.config_digest
+    return (
+        "# The base came from no registry. Load it into the engine, and pass its name there as BASE.\n"
+        f"ARG BASE={name}\nFROM ${{BASE}}"
+    )
+
+
+def _commands(source: Source, patched: Patched) -> list[list[str]]:
+    """What must run before the files are added. Without a pin, that includes a look at what they replace."""
+    plan = patched.plan
+    base = plan.workspace.files.base
+    pythons = (plan.workspace.environment(planned.recipe.python).interpreter for planned in plan.recipes)
+    python = next(filter(None, pythons), None)
+    commands = []
+    replaced = [path for path in plan.changes if base.stat(path) and path not in plan.stale_bytecode]
+    if python and replaced and not source.origin:
+        pairs = [word for path in replaced for word in (path, sha256(base.read(path)).partition(":")[2])]
+        commands.append([python, "-B", "-S", "-c", _CHECK_BASE, *pairs])
+    if deleted := sorted(path for path, change in patched.changes.items() if change.content is None):
+        commands.append(
+            [python, "-B", "-S", "-c", _DELETE, *deleted] if python else [_rm(base), "-f", *deleted]
+        )
+    return commands
+
+
+def _rm(files: Files) -> str:
+    for path in ("/bin/rm", "/usr/bin/rm"):
+        if kind_of(files, path) is Kind.FILE:
+            return path
+    raise UsageError(
+        "the image has neither Python nor rm, so a Dockerfile cannot delete its outdated files",
+        "Use `imagepatch build`, which needs neither.",
+    )
+
+
+def _as_root(patched: Patched, commands: list[list[str]]) -> list[str]:
+    # In the JSON form no shell reads the words, and no builder expands them.
+    lines = [f"RUN {json.dumps(command)}" for command in commands]
+    user = patched.plan.workspace.launch.user
+    return ["USER 0", *lines, f"USER {_word(user)}"] if lines and user else lines
+
+
+def _word(text: str) -> str:
+    if not re.fullmatch(r"[\w.:@/-]+", text):
+        raise UsageError(
+            f"the image's setting {text!r} cannot be written in a Dockerfile", "Use `imagepatch build`."
+        )
+    return text
+
+
+def _quoted(text: str) -> str:
+    printable = "".join(character if character.isprintable() else "?" for character in text)
+    return '"' + re.sub(r'([\\"$])', r"\\\1", printable) + '"'

@@ -1,0 +1,54 @@
+"""What recipes would do to each of several images. Nothing is written."""
+
+from collections.abc import Sequence
+
+from imagepatch.errors import CheckError, ImagepatchError
+from imagepatch.formats import BaseReport, ErrorReport, ImagesReport, Report
+from imagepatch.image import Stores
+from imagepatch.plan import plan_recipes
+from imagepatch.recipe import Recipe
+from imagepatch.support import Progress
+from imagepatch.workflows.targets import named_files, open_targets
+
+
+def plan_images(
+    stores: Stores,
+    recipes: Sequence[Recipe],
+    locations: Sequence[str],
+    platform: str,
+    progress: Progress,
+    report: ImagesReport,
+) -> None:
+    """An image that cannot be read is one failed row, and the rest go on."""
+    errors: list[ImagepatchError] = []
+    for location in locations:
+        row = Report(base=BaseReport(location))
+        report.images.append(row)
+        try:
+            _preview_one(stores, recipes, location, platform, progress, row)
+            row.ok = True
+        except ImagepatchError as error:
+            row.error = ErrorReport(error.message, error.hint)
+            errors.append(error)
+    if errors and len(locations) == 1:
+        raise errors[0]
+    if errors:
+        overall = ImagepatchError(
+            f"{len(errors)} of {len(locations)} images failed", "Each is explained above."
+        )
+        overall.exit_code = max(error.exit_code for error in errors)
+        raise overall
+
+
+def _preview_one(
+    stores: Stores, recipes: Sequence[Recipe], location: str, platform: str, progress: Progress, row: Report
+) -> None:
+    failure: CheckError | None = None
+    for target in open_targets(stores, location, platform, progress, named_files(recipes)):
+        row.base = target.base
+        plan = plan_recipes(recipes, target.files, target.launch)
+        row.add(plan.reports, plan.checks, target.platform)
+        if not plan.ok:
+            failure = failure or plan.error()
+    if failure:
+        raise failure

@@ -1,0 +1,110 @@
+"""From a plan to its proofs in containers."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from msgspec import structs
+
+from imagepatch.errors import CheckError
+from imagepatch.formats import Check, Outcome, Result
+from imagepatch.image import Stores
+from imagepatch.plan import Plan, PlannedFile, PlannedRecipe
+from imagepatch.proof import Level, PatchedFile, Subject, preflight, prove
+from imagepatch.python_env import Ambiguous, Found, module_name
+from imagepatch.recipe import Recipe
+from imagepatch.support import Progress, real_path, sha256
+
+InEngine = Callable[[], AbstractContextManager[str]]
+
+
+def check_proofs_can_run(stores: Stores, recipes: Sequence[Recipe], level: Level) -> None:
+    preflight(stores, [(recipe.probes, recipe.smoke) for recipe in recipes], level)
+
+
+def prove_plan(
+    stores: Stores,
+    plan: Plan,
+    image: InEngine,
+    base: InEngine | None,
+    *,
+    level: Level,
+    platform: str,
+    progress: Progress,
+    checks: list[Check],
+) -> None:
+    subjects = subjects_of(plan, checks)
+    prove(stores, image, base, subjects, level=level, platform=platform, progress=progress, checks=checks)
+
+
+def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
+    """What there is to prove. The proofs of skipped recipes go into `checks` as not run."""
+    subjects = []
+    for planned in plan.recipes:
+        if planned.report.outcome is Outcome.SKIPPED:
+            checks += _left_out(planned.recipe)
+        else:
+            subjects.append(_subject(plan, planned))
+    return subjects
+
+
+def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
+    """A recipe's files as the whole plan leaves them: a later recipe may have changed one again."""
+    finished = plan.workspace.files
+    return [
+        PatchedFile(
+            file.path,
+            file.module or _hidden_module(plan, planned, file),
+            sha256(finished.read(file.path)) if finished.stat(file.path) else None,
+        )
+        for file in planned.files
+    ]
+
+
+def _hidden_module(plan: Plan, planned: PlannedRecipe, file: PlannedFile) -> str | None:
+    """An absolute path must not escape the interpreter proof while an unpatched copy is sure to serve."""
+    environment = plan.workspace.environment(planned.recipe.python)
+    place = environment.locate(file.file)
+    if not (isinstance(place, Found) and place.shadowed_by and place.import_name):
+        return None
+    serving = real_path(plan.workspace.files, place.shadowed_by)
+    if any(each.path == serving for recipe in plan.recipes for each in recipe.files):
+        return None
+    return (
+        None
+        if isinstance(environment.locate(place.import_name), Ambiguous)
+        else module_name(place.import_name)
+    )
+
+
+def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
+    recipe = planned.recipe
+    environment = plan.workspace.environment(recipe.python)
+    covered = {each.name for each in recipe.with_includes()}
+    # A skipped recipe starts no server, so the smoke run that it would have replaced is due after all.
+    if any(
+        each.name == recipe.smoke_replaced_by and each.outcome is Outcome.SKIPPED for each in plan.reports
+    ):
+        recipe = replace(recipe, smoke_replaced_by=None)
+    return Subject(
+        name=recipe.name,
+        probes=recipe.probes,
+        smoke=recipe.smoke,
+        smoke_replaced_by=recipe.smoke_replaced_by,
+        applied=any(each.name in covered and each.outcome is Outcome.APPLIED for each in plan.reports),
+        files=patched_files(plan, planned),
+        interpreter=environment.interpreter,
+        launch=environment.serving_launch,
+    )
+
+
+def _left_out(recipe: Recipe) -> list[Check]:
+    smoke = Check("smoke", recipe.name, "smoke", Result.NOT_RUN, "the recipe was skipped")
+    return [*(structs.replace(smoke, kind="probe", name=probe.name) for probe in recipe.probes), smoke]
+
+
+def demand_no_failure(checks: Sequence[Check], consequence: str) -> None:
+    failed = [check for check in checks if check.result is Result.FAILED]
+    if failed:
+        lines = (f"{check.recipe}: the {check.kind} check failed: {check.name}" for check in failed)
+        raise CheckError("\n".join(lines), f"The check's detail gives the cause. {consequence}")

@@ -1,0 +1,251 @@
+"""The proofs on an image that exists already, and the promotion of its very digest."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
+from imagepatch.formats import BaseReport, Check, ImageReport, Outcome, Record, RecordedBase, Report, Result
+from imagepatch.image import (
+    OCI_INDEX,
+    Descriptor,
+    Destinations,
+    Image,
+    Reference,
+    Source,
+    Stores,
+    is_index,
+    parse_manifest,
+    parse_reference,
+    preflight,
+    publish,
+    runs_on,
+)
+from imagepatch.plan import Plan, plan_recipes
+from imagepatch.proof import Level, Runnable, Subject, has_due_baseline, prove, require_platform
+from imagepatch.python_env import Launch
+from imagepatch.recipe import Recipe
+from imagepatch.support import Progress
+from imagepatch.workflows.attest import attest
+from imagepatch.workflows.prove import check_proofs_can_run, demand_no_failure, subjects_of
+from imagepatch.workflows.targets import image_files, named_files, platform_label
+
+_BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    location: str
+    tags: Sequence[str] = ()
+    """Pushed, once the proofs have passed."""
+    platform: str = "linux/amd64"
+    level: Level = "all"
+    baseline: bool = True
+    base: str | None = None
+    attest: bool = False
+
+
+def verify_image(
+    stores: Stores, recipes: Sequence[Recipe], options: VerifyOptions, progress: Progress, report: Report
+) -> None:
+    destinations = Destinations(options.tags, True, False, None, "") if options.tags else None
+    if destinations:
+        destinations.check(options.platform)
+    source = stores.open(options.location, options.platform)
+    require_platform(stores, source, options.level)
+    if destinations:
+        source = _whole(stores, source, options)
+        preflight(stores, destinations, source, adds_layer=False)
+    in_place = _place_to_attest(stores, source) if options.attest and not destinations else None
+    check_proofs_can_run(stores, recipes, options.level)
+    consequence = "Nothing was promoted." if destinations else ""
+    plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
+    for image, plan in zip(source.images, plans, strict=True):
+        checks: list[Check] = []
+        try:
+            subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
+            prove(
+                stores,
+                partial(stores.in_engine, source, image),
+                None,
+                subjects,
+                level=options.level,
+                platform=image.platform,
+                progress=progress,
+                checks=checks,
+            )
+        finally:
+            report.add((), checks, platform_label(source, image))
+        demand_no_failure(checks, consequence)
+    attach = partial(attest, stores, "verify", report, source.images)
+    if in_place:
+        attach([in_place], _root(source))
+    if destinations:
+        published = publish(stores, source, source.images, destinations, attach if options.attest else None)
+        pinned = [f"{name}@{published.digest}" for name in published.references]
+        report.image = ImageReport(published.references, published.digest, published.id, pinned)
+        return
+    image_id = source.images[0].config_digest if len(source.images) == 1 else None
+    report.image = ImageReport([source.reference], source.digest, image_id)
+
+
+def verify_endpoint(
+    stores: Stores, recipes: Sequence[Recipe], url: str, progress: Progress, report: Report
+) -> None:
+    from imagepatch.proof import prove_endpoint
+
+    subjects = [
+        Subject(recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch())
+        for recipe in recipes
+    ]
+    prove_endpoint(url, subjects, progress, report.checks, stores.cache.root)
+    demand_no_failure(report.checks, "")
+
+
+def _place_to_attest(stores: Stores, source: Source) -> Reference:
+    if source.not_portable:
+        raise source.not_portable
+    if source.origin is None:
+        raise UsageError(
+            f"--attest needs a registry, and {source.reference} is in none",
+            "Verify the image in its registry, or add --tag and --push.",
+        )
+    stores.registries.repository(source.origin).check_push_access()
+    return source.origin
+
+
+def _root(source: Source) -> Descriptor:
+    if source.index:
+        return Descriptor.of(parse_manifest(source.index).get("mediaType", OCI_INDEX), source.index)
+    return source.images[0].descriptor
+
+
+def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:
+    """Everything under the digest that will be promoted: of an index, every platform."""
+    if source.digest is None:
+        raise UsageError(
+            f"{options.location} has no manifest digest to promote",
+            "Verify it in a registry or an OCI layout, or publish it with `imagepatch build --push`.",
+        )
+    if source.index and options.platform != "all":
+        source = stores.open(options.location, "all")
+    if source.index and not _is_complete(source, source.index):
+        raise UsageError(
+            f"{options.location} lacks parts of its index, so its digest cannot be promoted",
+            "Verify the image in the registry that it came from.",
+        )
+    return source
+
+
+def _is_complete(source: Source, raw: bytes | None) -> bool:
+    if raw is None or not is_index(raw):
+        return raw is not None
+    entries = map(Descriptor.from_json, parse_manifest(raw)["manifests"])
+    return all(_is_complete(source, source.store.find_manifest(entry)) for entry in entries)
+
+
+def _plan_unchanged(
+    stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe], report: Report, consequence: str
+) -> Plan:
+    """The plan, once it is known that it would change nothing."""
+    plan = _plan(stores, source, image, recipes)
+    missing = [each for each in plan.reports if each.outcome is Outcome.APPLIED]
+    # The plan's own checks are of the files as they would be, not as they are.
+    checks = [check for check in plan.checks if not missing or check.result is Result.FAILED]
+    for recipe in missing:
+        recipe.outcome = Outcome.MISSING
+        for edit in recipe.edits:
+            edit.outcome = Outcome.MISSING if edit.outcome is Outcome.APPLIED else edit.outcome
+        checks.append(
+            Check("static", recipe.name, "the image has the fix", Result.FAILED, "it still needs the edit")
+        )
+    if plan.stale_bytecode:
+        detail = f"Python would run {', '.join(plan.stale_bytecode)} instead of the fixed source"
+        checks.append(Check("static", recipes[0].name, "no bytecode hides the fix", Result.FAILED, detail))
+    report.add(plan.reports, checks, platform_label(source, image))
+    if missing:
+        names = ", ".join(recipe.name for recipe in missing)
+        hint = f"Patch it with `imagepatch build`, and verify the result. {consequence}"
+        raise CheckError(f"{source.reference} still needs the edits of {names}", hint.strip())
+    if not plan.ok:
+        raise plan.error(consequence)
+    demand_no_failure(checks, consequence)
+    return plan
+
+
+def _plan(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
+    files = image_files(stores, source, image, named_files(recipes))
+    return plan_recipes(recipes, files, Launch.from_config(image.config))
+
+
+def _recorded_base(record: Record, recipe: Recipe) -> RecordedBase | None:
+    """The base of the last build that applied this recipe, another version of it, or one that it includes."""
+    names = {each.name for each in recipe.with_includes()}
+    applied = [
+        ((entry.hash == recipe.hash, entry.name == recipe.name, number), build.base or RecordedBase())
+        for number, build in enumerate(record.builds)
+        for entry in build.recipes
+        if entry.outcome is Outcome.APPLIED and (entry.hash == recipe.hash or entry.name in names)
+    ]
+    return max(applied, key=lambda each: each[0])[1] if applied else None
+
+
+class _Bases:
+    """Finds what one image was built on, for the baselines that are due."""
+
+    def __init__(
+        self, stores: Stores, image: Image, recipes: Sequence[Recipe], options: VerifyOptions, report: Report
+    ) -> None:
+        self._stores = stores
+        self._image = image
+        self._recipes = recipes
+        self._options = options
+        self._report = report
+        # One value for each base lets its recipes share a server.
+        self._runnable = cache(self._open)
+
+    def attach(self, plan: Plan, subjects: list[Subject]) -> list[Subject]:
+        options = self._options
+        recorded = {recipe.name: _recorded_base(plan.earlier, recipe) for recipe in self._recipes}
+        applied = {name for name, base in recorded.items() if base}
+        if options.base:
+            source = self._stores.open(options.base, self._image.platform)
+            on_base = _plan(self._stores, source, source.images[0], self._recipes)
+            applied |= {each.name for each in on_base.reports if each.outcome is Outcome.APPLIED}
+        attached = []
+        for subject in subjects:
+            is_due = options.baseline and subject.name in applied and has_due_baseline(subject, options.level)
+            base = self._find(subject.name, recorded[subject.name]) if is_due and self._can_run() else None
+            attached.append(replace(subject, applied=subject.name in applied, base=base))
+        return attached
+
+    def _can_run(self) -> bool:
+        return runs_on(self._image.platform, self._stores.engine().platform)
+
+    def _find(self, name: str, recorded: RecordedBase | None) -> Runnable:
+        if self._options.base:
+            return self._runnable(self._options.base, None)
+        assert recorded
+        cause = "it came from no registry"
+        if recorded.repository and recorded.digest:
+            try:
+                # The record is the image's claim: this keeps it from naming a local path.
+                reference = parse_reference(f"{recorded.repository}@{recorded.digest}")
+                return self._runnable(f"docker://{reference}", recorded.id)
+            except ImagepatchError as error:
+                cause = error.message
+        # With the containerd store an image's ID is its manifest's digest.
+        for image_id in (recorded.id or "", recorded.digest or ""):
+            if re.fullmatch(r"sha256:[0-9a-f]{64}", image_id) and self._stores.engine().inspect(image_id):
+                return self._runnable(f"docker-daemon:{image_id}", recorded.id)
+        message = f"The baselines of {name} need its base, and the engine does not hold it: {cause}"
+        raise SurroundingsError(message, _BASE_HINT)
+
+    def _open(self, location: str, config_digest: str | None) -> Runnable:
+        source = self._stores.open(location, self._image.platform)
+        base = source.images[0]
+        if config_digest not in (None, base.config_digest):
+            raise SurroundingsError(f"{location} is not the image that the record describes", _BASE_HINT)
+        self._report.base = self._report.base or BaseReport(source.reference, source.digest)
+        return partial(self._stores.in_engine, source, base)
