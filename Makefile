@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-heavy catalogue lint bench pages constraints
+.PHONY: demo test test-slow test-heavy catalogue lint bench pages constraints
 
 demo: $(VENV)/.installed
 	@$(BIN)/python examples/demo/make_base.py build/demo/base
@@ -11,7 +11,11 @@ demo: $(VENV)/.installed
 		--output oci:build/demo/patched:gemma4 --verify static
 
 test: $(VENV)/.dev-installed
-	$(BIN)/python -m pytest -n 2 -m "not heavy" $(ARGS)
+	$(BIN)/python -m pytest -n 2 -m "not (slow or heavy or servers)" $(ARGS)
+
+# The tests that need an engine, a large wheel or many seconds.
+test-slow: $(VENV)/.dev-installed
+	$(BIN)/python -m pytest -n 2 -m "slow and not (heavy or servers)" $(ARGS)
 
 # The tests that download PyTorch, a model and vLLM's wheels.
 test-heavy: $(VENV)/.dev-installed

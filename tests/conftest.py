@@ -19,6 +19,14 @@ def private_cache(tmp_path_factory, monkeypatch):
     return cache
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that asks for an engine is slow, so that `make test` needs none."""
+    for item in items:
+        if {"engine", "any_engine", "containerd_host", "podman_host"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """`.ci/run` installs every program, so there a skip hides a test that should have run."""
