@@ -34,7 +34,7 @@ bench: $(VENV)/.dev-installed
 	$(BIN)/python -m benchmarks.build $(ARGS)
 
 pages: demo
-	$(BIN)/python scripts/recipes_page.py > docs/recipes.md
+	$(BIN)/python scripts/recipes_page.py > docs/reference/recipes.md
 	$(BIN)/python scripts/demo_picture.py
 
 constraints:

@@ -1,6 +1,6 @@
 """Times `imagepatch build` beside docker, buildah and a crane script, and prints a Markdown table.
 
-docs/performance.md gives the method.
+docs/internals/performance.md gives the method.
 """
 
 import argparse

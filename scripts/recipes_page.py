@@ -1,4 +1,4 @@
-"""Print docs/recipes.md, from the bundled recipes and the table of releases that they are tested on."""
+"""Print docs/reference/recipes.md, from the bundled recipes and the releases that they are tested on."""
 
 import re
 import textwrap
@@ -12,7 +12,7 @@ from imagepatch.recipe.load import Recipe, load_recipes
 ROOT = Path(__file__).resolve().parents[1]
 
 INTRODUCTION = """\
-<!-- Generated: python scripts/recipes_page.py > docs/recipes.md -->
+<!-- Generated: python scripts/recipes_page.py > docs/reference/recipes.md -->
 # Bundled recipes
 
 Fixes for real faults in inference servers. `imagepatch recipes` lists them, and `--recipe` takes their names.
@@ -98,7 +98,7 @@ def main() -> None:
     print(METHOD, end="")
     for name, checked in table.items():
         recipe = load_recipes([str(ROOT / "recipes" / f"{name}.yaml")])[-1]
-        print(f"\n## {name}\n\n{recipe.document.summary} ([recipe](../recipes/{name}.yaml))\n")
+        print(f"\n## {name}\n\n{recipe.document.summary} ([recipe](../../recipes/{name}.yaml))\n")
         for label, text in facts(recipe, checked):
             line = f"- **{label}:** {text}"
             print(

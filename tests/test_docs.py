@@ -16,7 +16,8 @@ from imagepatch.recipe.load import load_recipes
 from imagepatch.recipe.model import RecipeDocument
 from tests.support.programs import ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+DOCS = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", *DOCS, *sorted(ROOT.glob("examples/*/README.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -85,9 +86,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_shows_the_bundled_edit_and_lists_every_page():
     (shown,), (bundled,) = blocks(PAGES[0], "yaml"), load_recipes(["gemma4"])
     assert yaml.safe_load(shown)["edits"] == [step.canonical for step in bundled.edits]
-    assert [
-        page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in PAGES[0].read_text()
-    ] == []
+    assert [page.name for page in DOCS if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
 def run_script(script, folder):
@@ -99,7 +98,7 @@ def test_the_incident_walk_through_works_as_written(tmp_path):
     (tmp_path / ".venv").symlink_to(sys.prefix)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     run(sys.executable, "examples/demo/make_base.py", "build/demo/base", cwd=tmp_path)
-    output = run_script("".join(blocks(ROOT / "docs/incident.md", "sh")), tmp_path)
+    output = run_script("".join(blocks(ROOT / "docs/guides/incident.md", "sh")), tmp_path)
     assert "in: PilBackend.process_image" in output
     assert "deploy  oci:patched:fixed" in output
     assert re.search(r"^chat .*present", output, re.MULTILINE)
@@ -109,7 +108,7 @@ def test_the_incident_walk_through_works_as_written(tmp_path):
 
 
 def test_the_authoring_example_gives_the_recipe_shown(tmp_path):
-    page = ROOT / "docs/authoring.md"
+    page = ROOT / "docs/guides/authoring.md"
     run_script(blocks(page, "sh")[0], tmp_path)
     written = yaml.safe_load((tmp_path / "fix.yaml").read_text())
     assert written.pop("examples")

@@ -189,7 +189,7 @@ def test_attest_needs_a_registry_and_a_pass(built, registry):
 
 
 def test_cosign_signs_the_attestation_with_a_local_key(built, registry, tmp_path):
-    """The commands of docs/audit.md. A proxy that refuses everything keeps outside services out."""
+    """The commands of docs/reference/audit.md. A proxy that refuses everything keeps outside services out."""
     image = attested(registry, built)
     ((digest, statement),) = statements(image).items()
     (row,) = report_of("audit", image)["images"]

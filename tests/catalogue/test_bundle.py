@@ -25,6 +25,6 @@ def test_examples_hold():
 def test_the_page_is_current():
     generated = run(sys.executable, ROOT / "scripts/recipes_page.py")
 
-    assert (ROOT / "docs/recipes.md").read_text() == generated, (
-        "python scripts/recipes_page.py > docs/recipes.md"
+    assert (ROOT / "docs/reference/recipes.md").read_text() == generated, (
+        "python scripts/recipes_page.py > docs/reference/recipes.md"
     )
