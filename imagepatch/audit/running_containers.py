@@ -1,19 +1,22 @@
-"""The engine's running containers. They are only read: nothing is started in them."""
+"""The engine's running containers. They are only read: nothing is started in them.
+
+The engine is imported when used, so that other commands do not pay for the Docker client.
+"""
 
 import builtins
 import posixpath
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-
-import docker.errors
+from typing import TYPE_CHECKING, Any
 
 from imagepatch.errors import UsageError
 from imagepatch.image import ImageFiles, Reference, parse_reference
-from imagepatch.image.stores.engine import ContainerFiles, Engine, engine_errors
 from imagepatch.python_env import Launch
 from imagepatch.support import Entry
+
+if TYPE_CHECKING:
+    from imagepatch.image.stores.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,11 @@ class Container:
     launch: Launch
 
 
-def running_containers(engine: Engine) -> list[Container]:
+def running_containers(engine: "Engine") -> list[Container]:
+    import docker.errors
+
+    from imagepatch.image.stores.engine import engine_errors
+
     containers = []
     with engine_errors("listing its containers"):
         for listed in engine.api.containers():
@@ -45,7 +52,7 @@ def _described(details: dict[str, Any]) -> Container:
     return Container(details["Id"], services, config["Image"], details["Image"], launch)
 
 
-def platform_and_origin(engine: Engine, container: Container) -> tuple[str, Reference | None]:
+def platform_and_origin(engine: "Engine", container: Container) -> tuple[str, Reference | None]:
     """The origin is where the engine pulled the container's image from."""
     details = engine.inspect(container.image_id) or {}
     platform = f"{details['Os']}/{details['Architecture']}" if details else engine.platform
@@ -60,7 +67,9 @@ def platform_and_origin(engine: Engine, container: Container) -> tuple[str, Refe
 class SearchableContainer:
     """Provides `Files`, and a `find` that spares one call to the engine for every file of the image."""
 
-    def __init__(self, engine: Engine, container: Container, image_files: ImageFiles) -> None:
+    def __init__(self, engine: "Engine", container: Container, image_files: ImageFiles) -> None:
+        from imagepatch.image.stores.engine import ContainerFiles
+
         self._engine = engine
         self._id = container.id
         self._image = image_files
@@ -82,5 +91,7 @@ class SearchableContainer:
 
     @cached_property
     def _changed(self) -> builtins.list[str]:
+        from imagepatch.image.stores.engine import engine_errors
+
         with engine_errors("listing a container's changes"):
             return [change["Path"] for change in self._engine.api.diff(self._id) or ()]

@@ -4,20 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from imagepatch.audit.fleet.read import read_fleet
 from imagepatch.audit.fleet.service import Gap, Service
+from imagepatch.audit.running_containers import Container, running_containers
 from imagepatch.image import Stores
-
-if TYPE_CHECKING:
-    from imagepatch.audit.running_containers import Container
 
 
 class Scope(NamedTuple):
     images: Sequence[str]
     services: Sequence[Service]
-    containers: Sequence["Container"]
+    containers: Sequence[Container]
     skipped: list[str]
 
 
@@ -48,9 +46,7 @@ def choose_scope(
         name = f"{path}:{service.name}" if files_with[service.name] > 1 else service.name
         if is_kept([name, service.name]):
             services.append(service._replace(name=name))
-    containers = []
-    if running:
-        from imagepatch.audit.running_containers import running_containers
-
-        containers = [each for each in running_containers(stores.engine()) if is_kept(each.services)]
+    containers = (
+        [each for each in running_containers(stores.engine()) if is_kept(each.services)] if running else []
+    )
     return Scope(images, services, containers, skipped)

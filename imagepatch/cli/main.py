@@ -1,7 +1,5 @@
 """The entry point. Command modules import their work only when run, which keeps `--help` quick."""
 
-import atexit
-import gc
 import os
 import sys
 from importlib import import_module
@@ -10,7 +8,6 @@ from typing import Annotated
 import typer
 
 from imagepatch import __version__
-from imagepatch.cli.deferring import defer_import
 
 COMMANDS = (
     "build",
@@ -76,15 +73,10 @@ def make_app() -> typer.Typer:
 
 
 def main() -> None:
-    # Collecting during the imports and again at exit would take a quarter of a warm build's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # A supervisor may start it with a stream closed, which must not turn finished work into a failure.
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
-    # docker imports it for ssh:// engines, which takes as long as all the rest of docker.
-    defer_import("paramiko")
     try:
         sys.exit(make_app()(prog_name="imagepatch", standalone_mode=False))
     except typer.TyperException as error:

@@ -5,17 +5,19 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 from imagepatch.audit import (
     NO_REGISTRY,
+    Container,
     Evidence,
     Examination,
     Gap,
     Scope,
+    SearchableContainer,
     Serving,
     add_test_results,
     gather,
+    platform_and_origin,
     unavailable,
 )
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
@@ -25,9 +27,6 @@ from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import in_parallel
 from imagepatch.workflows.targets import image_files, named_files, platform_label
-
-if TYPE_CHECKING:
-    from imagepatch.audit import Container
 
 WORKERS = 4
 
@@ -185,10 +184,8 @@ class _Auditor:
                 _judge(row)
         return rows
 
-    def container_rows(self, containers: Sequence["Container"]) -> list[Row]:
+    def container_rows(self, containers: Sequence[Container]) -> list[Row]:
         """Of one image. Each has a row of its own, because mounts and commands differ."""
-        from imagepatch.audit import SearchableContainer, platform_and_origin
-
         engine = self._stores.engine()
 
         @cache

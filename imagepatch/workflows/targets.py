@@ -7,7 +7,7 @@ from imagepatch.errors import CheckError, UsageError
 from imagepatch.formats import RECORD_PATH, BaseReport
 from imagepatch.image import Image, ImageFiles, Source, Stores
 from imagepatch.plan import why_not_found
-from imagepatch.python_env import Environment, Found, Launch, worth_keeping
+from imagepatch.python_env import Environment, Found, Launch, fetch_wheels, worth_keeping
 from imagepatch.recipe import Recipe
 from imagepatch.support import Files, Progress
 
@@ -42,8 +42,6 @@ def open_targets(
 ) -> Iterator[Target]:
     """One target, or one for each platform under `--platform all`."""
     if location.startswith(WHEELS_PREFIX):
-        from imagepatch.python_env import fetch_wheels
-
         files, launch = fetch_wheels(location.removeprefix(WHEELS_PREFIX), stores.cache.wheels, progress)
         yield Target(files, launch, BaseReport(location))
         return
