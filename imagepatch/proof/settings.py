@@ -81,7 +81,7 @@ def read_runtime(section: ContainerSection, variables: Variables, engine_is_loca
 
 def _read_env(section: ContainerSection, variables: Variables) -> dict[str, str]:
     if isinstance(section.env, dict):
-        return {name: variables.read(section, "env", value, str) for name, value in section.env.items()}
+        return {name: variables.read(section, "env", value or "", str) for name, value in section.env.items()}
     env = {}
     for entry in section.env:
         name, equals, value = variables.read(section, "env", entry).partition("=")
@@ -103,7 +103,7 @@ def _read_volume(section: ContainerSection, written: str, variables: Variables, 
             "Give an absolute path on the engine's host, or a volume's name.",
         )
     source, _, target = volume.partition(":")
-    return f"{section.origin.beside(os.path.expanduser(source)).resolve()}:{target}"  # noqa: PTH111
+    return f"{section.origin.of('volumes').beside(os.path.expanduser(source)).resolve()}:{target}"  # noqa: PTH111
 
 
 def read_readiness(smoke: Smoke, variables: Variables) -> Readiness:

@@ -81,6 +81,10 @@ def _is_empty(node: Node) -> bool:
     return isinstance(node, Scalar) and node.plain and not node.text
 
 
+def _is_null(node: Node) -> bool:
+    return isinstance(node, Scalar) and _json_value(node) is None
+
+
 class _Reader:
     def __init__(self, path: str) -> None:
         self._path = path
@@ -88,7 +92,8 @@ class _Reader:
     def _error(self, line: int, message: str, hint: str) -> UsageError:
         return UsageError(f"{self._path}:{line}: {message}", hint)
 
-    def read(self, node: Node, annotation: Any, label: str) -> Any:
+    def read(self, node: Node, annotation: Any, label: str, nulls: bool = False) -> Any:
+        """`null` is text like any other, except with `nulls`: beside `extends`, it removes a key."""
         if annotation is Any:
             return _json_value(node)
         if _is_empty(node):
@@ -103,9 +108,12 @@ class _Reader:
                 return [self.read(item, get_args(choice)[0], f"an item of {label}") for item in node.items]
             if isinstance(node, Mapping):
                 if _is_section(choice):
-                    return self._section(node, choice, label)
+                    return self._section(node, choice, label, nulls)
                 inner = get_args(choice)[1]
-                return {key: self.read(value, inner, f"`{key}`") for key, value in node.values.items()}
+                return {
+                    key: None if nulls and _is_null(value) else self.read(value, inner, f"`{key}`")
+                    for key, value in node.values.items()
+                }
             try:
                 return _scalar(node.text, choice)
             except msgspec.ValidationError:
@@ -127,16 +135,19 @@ class _Reader:
             collapse_hint(node) or hint,
         )
 
-    def _section(self, node: Mapping, section: type[Section], label: str) -> Section:
+    def _section(self, node: Mapping, section: type[Section], label: str, nulls: bool) -> Section:
         keys = keys_of(section)
+        nulls |= "extends" in keys and "extends" in node.values
         values = {}
         for key, value in node.values.items():
             if key not in keys:
                 raise self._unknown_key(node, key, section, label)
             info = keys[key]
+            if nulls and key != "extends" and _is_null(value):
+                continue
             # `asserts:` with every item commented out is an empty list.
             if not (_is_empty(value) and not info.required and get_origin(info.type) in (list, dict)):
-                values[info.name] = self.read(value, info.type, f"`{key}`")
+                values[info.name] = self.read(value, info.type, f"`{key}`", nulls)
         for key, info in keys.items():
             if info.required and info.name not in values:
                 raise self._error(node.line, f"{label} lacks `{key}`", f"Add `{key}:`.")

@@ -17,9 +17,11 @@ from imagepatch.recipe.conditions import (
     make_range,
 )
 from imagepatch.recipe.document import parse_document
+from imagepatch.recipe.extends import extend
 from imagepatch.recipe.model import Example, RecipeDocument
 from imagepatch.recipe.nodes import decode
 from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
+from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import Step, make_step
 from imagepatch.support import sha256
 
@@ -134,6 +136,47 @@ def pinned_image(recipes: Sequence[Recipe]) -> str:
     return next(iter(pins))
 
 
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_RECIPE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+    if len(content) > MAX_RECIPE_BYTES:
+        raise UsageError(
+            f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
+            "Move long content into a file, and name it with `copy` or `patch`.",
+        )
+    return decode(content, str(path))
+
+
+def _find(origin: Origin, key: str, name: str) -> list[Path]:
+    try:
+        return find_recipes(name, origin.beside("."))
+    except UsageError as error:
+        raise origin.error(key, error.message, error.hint) from None
+
+
+def _whole_smoke(smoke: Smoke, chain: tuple[Path, ...] = ()) -> Smoke:
+    """With what it extends. Of that recipe only the section counts, so its name and edits cannot clash."""
+    if smoke.extends is None:
+        return smoke
+    origin = smoke.origin
+    chain += (Path(origin.path).resolve(),)
+    path, *others = _find(origin, "extends", smoke.extends)
+    if others:
+        raise origin.error("extends", f"`{smoke.extends}` holds several recipes", "Name one of them.")
+    if path.resolve() in chain:
+        hint = "Name another recipe. A bundled one is named without `.yaml`."
+        raise origin.error("extends", f"extending {path} makes a cycle", hint)
+    if len(chain) > MAX_INCLUDE_DEPTH:
+        raise origin.error("extends", f"`extends` nests more than {MAX_INCLUDE_DEPTH} deep", "Skip some.")
+    base = parse_document(_read(path), str(path)).smoke
+    if base is None:
+        raise origin.error("extends", f"{path} has no `smoke`", "Name the recipe that holds the section.")
+    return extend(_whole_smoke(base, chain), smoke)
+
+
 class _Loader:
     def __init__(self) -> None:
         self._by_path: dict[Path, Recipe] = {}
@@ -141,20 +184,11 @@ class _Loader:
         self._open: list[Path] = []
 
     def load(self, path: Path) -> Recipe:
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_RECIPE_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
-        if len(content) > MAX_RECIPE_BYTES:
-            raise UsageError(
-                f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
-                "Move long content into a file, and name it with `copy` or `patch`.",
-            )
+        text = _read(path)
         identity = path.resolve()
         if identity not in self._by_path:
             self._open.append(identity)
-            self._by_path[identity] = self.parse(decode(content, str(path)), str(path))
+            self._by_path[identity] = self.parse(text, str(path))
             self._open.pop()
         return self._by_path[identity]
 
@@ -165,6 +199,7 @@ class _Loader:
             raise origin.error(
                 "edits", "the recipe has no `edits`", "Add an edit, or `include` another recipe."
             )
+        document.smoke = document.smoke and _whole_smoke(document.smoke)
         check_proofs(document.probes, document.smoke)
         edits = tuple(map(make_step, document.edits))
         files = list(dict.fromkeys(file for step in edits for file in step.files))
@@ -196,11 +231,7 @@ class _Loader:
     def _includes(self, document: RecipeDocument) -> Iterator[Recipe]:
         origin = document.origin
         for name in [document.include] if isinstance(document.include, str) else document.include:
-            try:
-                paths = find_recipes(name, origin.beside("."))
-            except UsageError as error:
-                raise origin.error("include", error.message, error.hint) from None
-            for path in paths:
+            for path in _find(origin, "include", name):
                 if path.resolve() in self._open:
                     raise origin.error("include", f"including {path} makes a cycle", "Remove one `include`.")
                 if len(self._open) > MAX_INCLUDE_DEPTH:

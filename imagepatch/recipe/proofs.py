@@ -21,7 +21,7 @@ class ContainerSection(Section, kw_only=True):
     """What a probe's or a server's container is given, spelled as in Compose."""
 
     gpus: str | list[str] | None = None
-    env: dict[str, str] | list[str] = {}
+    env: dict[str, str | None] | list[str] = {}
     volumes: list[str] = []
     devices: list[str] = []
     shm_size: str | None = None
@@ -79,11 +79,12 @@ class Ready(Section, kw_only=True):
 class Smoke(ContainerSection, kw_only=True):
     """A real server to start in the image, and the requests that it must answer."""
 
+    extends: str | None = None
     command: str | list[str] | None = None
     entrypoint: str | list[str] | None = None
     port: str = "8000"
     ready: Ready | None = None
-    requests: list[Request]
+    requests: list[Request] = []
 
 
 def read_setting(section: Section, key: str, written: str, text: str, reader: Callable[[str], Any]) -> Any:
@@ -119,7 +120,7 @@ def check_proofs(probes: list[Probe], smoke: Smoke | None) -> None:
     if smoke is None:
         return
     if not smoke.requests:
-        raise smoke.origin.error("requests", "`requests` is empty", "A smoke run needs a request to prove.")
+        raise smoke.origin.error("requests", "`requests` is empty", "Add one, or take some with `extends`.")
     _check_settings(smoke)
     if smoke.ready:
         _check_settings(smoke.ready)
@@ -144,7 +145,7 @@ def _check_request(request: Request, group: Request | None) -> None:
 
 def _check_settings(section: Section) -> None:
     for key in section.__struct_fields__:
-        if key not in ("name", "code", "json"):
+        if key not in ("name", "code", "json", "extends"):
             for written, reader in _texts_with_readers(key, getattr(section, key)):
                 _check_text(section, key, written, reader)
 
@@ -159,7 +160,7 @@ def _texts_with_readers(key: str, value: object) -> Iterator[tuple[str, Callable
     elif isinstance(value, dict):
         for name, item in value.items():
             yield name, values.env_name if key == "env" else values.header_name
-            yield item, str if key == "env" else values.header_value
+            yield item or "", str if key == "env" else values.header_value
 
 
 def _check_text(section: Section, key: str, written: str, reader: Callable[[str], Any]) -> None:

@@ -15,6 +15,12 @@ def recipe_schema() -> dict[str, Any]:
     for definition in definitions.values():
         del definition["properties"]["origin"]
     _loosen_text(definitions)
+    smoke = definitions["Smoke"]
+    smoke["anyOf"] = [{"required": ["requests"]}, {"required": ["extends"]}]
+    for settings in (smoke["properties"], definitions["Ready"]["properties"]):
+        for key, setting in settings.items():
+            if setting.get("default", "") is not None:
+                settings[key] = {"anyOf": [setting, {"type": "null"}]}
     root = definitions.pop(RecipeDocument.__name__)
     root["anyOf"] = [{"required": ["edits"]}, {"required": ["include"]}]
     return {"$schema": _DRAFT, **root, "title": "imagepatch recipe", "$defs": definitions}

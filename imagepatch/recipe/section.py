@@ -13,9 +13,15 @@ class Origin(Struct, frozen=True):
     path: str = ""
     line: int = 1
     key_lines: dict[str, int] = {}
+    inherited: "dict[str, Origin]" = {}
+    """For each key that `extends` brought, where it was written. A variable of `env` is `env.NAME`."""
+
+    def of(self, key: str) -> "Origin":
+        return self.inherited.get(key, self)
 
     def at(self, key: str | None = None) -> str:
-        return f"{self.path}:{self.key_lines.get(key or '', self.line)}"
+        origin = self.of(key or "")
+        return f"{origin.path}:{origin.key_lines.get(key or '', origin.line)}"
 
     def error(self, key: str | None, message: str, hint: str = "") -> UsageError:
         return UsageError(f"{self.at(key)}: {message}", hint)
