@@ -14,7 +14,7 @@ from imagepatch.formats.in_toto import PREDICATE_TYPE, STATEMENT_MEDIA_TYPE, Att
 from imagepatch.formats.outcomes import Outcome
 from imagepatch.formats.report import Check, EditReport, RecipeReport, Result
 from imagepatch.image.model import OCI_INDEX
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.python_env.launch import Launch
 from imagepatch.support.progress import SILENT
 from imagepatch.workflows.targets import image_files

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
-from imagepatch.image.deriving import derive
+from imagepatch.image.derived_image import derive
 from imagepatch.image.manifests import (
     check_platform,
     is_index,

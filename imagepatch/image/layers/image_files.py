@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from imagepatch.image.cache import Cache
-from imagepatch.image.layers.listings import load_listings, settle
+from imagepatch.image.layers.layer_cache import load_listings, settle
 from imagepatch.image.layers.member import (
     FILE,
     IMPLICIT_FOLDER,

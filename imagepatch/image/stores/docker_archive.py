@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from imagepatch.errors import UsageError
-from imagepatch.image.deriving import OCI_CONFIG
+from imagepatch.image.derived_image import OCI_CONFIG
 from imagepatch.image.location import Location
 from imagepatch.image.manifests import encode_json
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST, Descriptor, Image
 from imagepatch.image.reference import Reference, parse_reference
-from imagepatch.image.source import CHUNK_BYTES, Source, images_under
 from imagepatch.image.stores.oci_layout import (
     FULL_NAME,
     MARKER,
@@ -26,7 +25,8 @@ from imagepatch.image.stores.oci_layout import (
     read_json,
     read_layout,
 )
-from imagepatch.image.stores.outer_tar import Tarball, unreadable
+from imagepatch.image.stores.source import CHUNK_BYTES, Source, images_under
+from imagepatch.image.stores.tarball import Tarball, unreadable
 
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 

@@ -12,8 +12,8 @@ from imagepatch.image.location import InLayout, Location
 from imagepatch.image.manifests import encode_json, is_index
 from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, Descriptor, Reader
 from imagepatch.image.reference import DIGEST
-from imagepatch.image.source import Source, corrupt_blob, images_under
-from imagepatch.image.stores.outer_tar import unreadable
+from imagepatch.image.stores.source import Source, corrupt_blob, images_under
+from imagepatch.image.stores.tarball import unreadable
 from imagepatch.support import STAGE_PREFIX, disk_errors, locked, sha256, staging_folder, synced
 
 REF_NAME = "org.opencontainers.image.ref.name"

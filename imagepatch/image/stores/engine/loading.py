@@ -13,10 +13,10 @@ from imagepatch.image.layers.decompress import decompressed
 from imagepatch.image.layers.scan import layer_errors
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import Reference
-from imagepatch.image.source import MAX_CLASSIC_LAYERS, Source, verified_chunks
 from imagepatch.image.stores.docker_archive import Packed, archive_chunks
 from imagepatch.image.stores.engine.client import ARRIVAL_SECONDS, Engine, engine_errors, layers_of, making
 from imagepatch.image.stores.engine.leftovers import TEMPORARY, remove_tag, temporary_tag
+from imagepatch.image.stores.source import MAX_CLASSIC_LAYERS, Source, verified_chunks
 from imagepatch.support import Progress, Task
 
 _UNPACKED_BYTES_PER_SECOND = 20 << 20

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.cache import ENGINE, Cache
-from imagepatch.image.layers.listings import index_stream, is_indexed, settle
+from imagepatch.image.layers.layer_cache import index_stream, is_indexed, settle
 from imagepatch.image.layers.scan import Keep
 from imagepatch.image.location import InEngine
 from imagepatch.image.model import Image, Reader
-from imagepatch.image.source import Source
 from imagepatch.image.stores.docker_archive import read_archive
 from imagepatch.image.stores.engine.client import ANSWER_SECONDS, Engine, engine_errors, layers_of
-from imagepatch.image.stores.outer_tar import Contents, Member, Tarball
+from imagepatch.image.stores.source import Source
+from imagepatch.image.stores.tarball import Contents, Member, Tarball
 from imagepatch.support import Progress
 
 # With a registry to fall back on, an engine gets this long to start saving.

@@ -1,1 +1,1 @@
-"""A client for OCI registries. `client.py` is the way in."""
+"""A client for OCI registries. `repository.py` is the way in."""

@@ -11,10 +11,10 @@ import pytest
 import zstandard
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
+from imagepatch.image.destinations import Destinations, preflight, publish
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
-from imagepatch.image.publishing import Destinations, preflight, publish
-from imagepatch.image.stores import outer_tar as tarball
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores import tarball
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.support.progress import SILENT
 from tests.support.bases import APP, BEFORE, base_layers, skopeo_copy, tar_of, unpacked_app, write_base
 from tests.support.images import (

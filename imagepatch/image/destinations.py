@@ -20,8 +20,8 @@ from imagepatch.image.manifests import (
 )
 from imagepatch.image.model import DOCKER_INDEX, DOCKER_MANIFEST, OCI_INDEX, Descriptor, Image
 from imagepatch.image.reference import Reference, parse_reference
-from imagepatch.image.source import MAX_CLASSIC_LAYERS, Source, Store, verified_chunks
-from imagepatch.image.stores.access import Stores, moved_so_far
+from imagepatch.image.stores.all_stores import Stores, moved_so_far
+from imagepatch.image.stores.source import MAX_CLASSIC_LAYERS, Source, Store, verified_chunks
 from imagepatch.support import disk_errors, staged_file, staging_folder
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.engine import ContainerFiles
 from imagepatch.image.stores.engine.client import Engine
 from imagepatch.support.files import Kind, read_if_file

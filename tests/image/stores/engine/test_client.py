@@ -119,5 +119,5 @@ def test_a_silent_engine_does_not_hang_a_build_and_a_warm_one_never_asks_it(regi
         warm = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
     assert json.loads(warm.stdout)["image"] == cold["image"]
     imported = {line.rpartition("|")[2].strip() for line in warm.stderr.splitlines()}
-    assert "imagepatch.image.publishing" in imported
+    assert "imagepatch.image.destinations" in imported
     assert "docker" not in imported

@@ -9,8 +9,8 @@ import docker
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.deriving import derive
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.derived_image import derive
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.engine.leftovers import TEMPORARY
 from imagepatch.support.files import Change
 from imagepatch.support.progress import SILENT

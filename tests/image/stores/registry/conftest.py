@@ -8,7 +8,7 @@ import pytest
 from imagepatch.image.cache import Cache
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.stores.registry.client import Registries
+from imagepatch.image.stores.registry.repository import Registries
 from imagepatch.image.stores.registry.retries import Patience
 from imagepatch.support.progress import Progress
 from tests.support.fault_proxy import fault_proxy

@@ -11,7 +11,7 @@ import tarfile
 import pytest
 
 from imagepatch.errors import CheckError
-from imagepatch.image.deriving import derive
+from imagepatch.image.derived_image import derive
 from imagepatch.image.layers.tar_writer import stored_gzip
 from imagepatch.image.manifests import validated_image
 from imagepatch.image.model import Descriptor

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.deriving import derive
+from imagepatch.image.derived_image import derive
 from imagepatch.image.layers import listing
 from imagepatch.support.files import Change, Kind, parents, real_path
 from tests.support.images import Member, folder, hardlink, symlink

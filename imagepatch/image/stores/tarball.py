@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.model import MAX_MANIFEST_BYTES, Reader
-from imagepatch.image.source import CHUNK_BYTES
+from imagepatch.image.stores.source import CHUNK_BYTES
 from imagepatch.support import MAX_SYMLINKS
 
 MAX_MEMBERS = 100_000

@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from imagepatch.errors import SurroundingsError, UsageError
+from imagepatch.image.destinations import Destinations, publish
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
-from imagepatch.image.publishing import Destinations, publish
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.stores.access import Stores
-from imagepatch.image.stores.registry.client import Repository
+from imagepatch.image.stores.all_stores import Stores
+from imagepatch.image.stores.registry.repository import Repository
 from imagepatch.support.progress import SILENT
 from tests.support.bases import (
     AFTER,

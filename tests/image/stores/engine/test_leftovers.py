@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from imagepatch.errors import Interrupted
-from imagepatch.image.publishing import Destinations, publish
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.destinations import Destinations, publish
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.engine.leftovers import STRANGER_SECONDS, TEMPORARY
 from imagepatch.support.progress import SILENT
 from imagepatch.support.signals import signals_put_off
@@ -20,7 +20,7 @@ from tests.support.engines import engine_tags
 HOLD_A_TAG_AND_A_CONTAINER = """
 import sys
 from imagepatch.image.stores.engine.container import unstarted_container
-from imagepatch.image.stores.access import Stores
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.support.progress import SILENT
 with Stores(SILENT) as stores:
     source = stores.open(sys.argv[1])

@@ -14,7 +14,7 @@ import zstandard
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.cache import Cache
-from imagepatch.image.layers.listings import index_stream, is_indexed
+from imagepatch.image.layers.layer_cache import index_stream, is_indexed
 from tests.support.images import digest_of, hardlink, layer
 from tests.support.layers import files_of, gzipped, image_of, view
 

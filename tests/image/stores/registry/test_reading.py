@@ -29,7 +29,7 @@ def test_a_pinned_image_is_read_again_with_no_request_and_no_http_library(client
     assert len(proxy.calls) == 3
     script = f"""
 import sys, pathlib
-from imagepatch.image.stores.registry.client import *
+from imagepatch.image.stores.registry.repository import *
 cache = Cache(pathlib.Path({str(client.cache.root)!r}))
 repository = Registries([], cache).repository({base._replace(registry=proxy.host)!r})
 repository.get_manifest({base.digest!r})

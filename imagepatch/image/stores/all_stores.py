@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Self
 from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
 from imagepatch.image.cache import ENGINE, Cache
 from imagepatch.image.layers.image_files import ImageFiles
-from imagepatch.image.layers.listings import index_stream, is_indexed, settle
+from imagepatch.image.layers.layer_cache import index_stream, is_indexed, settle
 from imagepatch.image.layers.scan import Keep
 from imagepatch.image.location import InArchive, InEngine, InLayout, InRegistry, parse_location
 from imagepatch.image.manifests import is_index
 from imagepatch.image.model import Descriptor, Image, Reader
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.source import Source as Source
-from imagepatch.image.source import images_under
-from imagepatch.image.stores.registry.client import Registries, Repository
+from imagepatch.image.stores.registry.repository import Registries, Repository
+from imagepatch.image.stores.source import Source as Source
+from imagepatch.image.stores.source import images_under
 from imagepatch.support import Files, Progress, sha256, signals_put_off
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Stores:
                 return open_layout(place, platform)
             case InArchive():
                 from imagepatch.image.stores.docker_archive import read_archive
-                from imagepatch.image.stores.outer_tar import tarball_at
+                from imagepatch.image.stores.tarball import tarball_at
 
                 tarball = self._cleanup.enter_context(closing(tarball_at(place.path)))
                 tarball.survey()
