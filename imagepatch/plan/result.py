@@ -16,7 +16,7 @@ from imagepatch.formats import (
     RecordedRecipe,
 )
 from imagepatch.plan.workspace import PlannedFile, Workspace
-from imagepatch.python_env import Environment, with_companions
+from imagepatch.python_env import Environment, with_implied_changes
 from imagepatch.recipe import Recipe
 from imagepatch.support import Change, real_path, sha256
 
@@ -95,7 +95,9 @@ class Plan:
         changes = dict(self.changes)
         names = [file.file for planned in self.recipes for file in planned.files]
         for python in dict.fromkeys(planned.recipe.python for planned in self.recipes if planned.in_force):
-            changes |= with_companions(Environment(base, self.workspace.launch, python), self.changes, names)
+            changes |= with_implied_changes(
+                Environment(base, self.workspace.launch, python), self.changes, names
+            )
         return changes | {real_path(base, self.record_path): Change(record.encode())}
 
     def error(self, consequence: str = "") -> CheckError:

@@ -2,13 +2,13 @@
 
 from imagepatch.python_env.bytecode import bytecode_of, stale_bytecode
 from imagepatch.python_env.environment import Ambiguous, Environment, Found, Missing
-from imagepatch.python_env.follow_up_changes import with_companions
-from imagepatch.python_env.importer import module_name
+from imagepatch.python_env.implied_changes import with_implied_changes
+from imagepatch.python_env.imports.importer import module_name
 from imagepatch.python_env.launch import Launch
 from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, find_named, is_folder
 from imagepatch.python_env.metadata.distributions import COMMON_NAME, Distribution
-from imagepatch.python_env.startup_files import worth_keeping
-from imagepatch.python_env.unserved_copies import other_copies
+from imagepatch.python_env.other_locations import other_copies
+from imagepatch.python_env.startup_files import is_startup_file
 from imagepatch.python_env.wheels import fetch_wheels
 
 __all__ = [
@@ -24,9 +24,9 @@ __all__ = [
     "fetch_wheels",
     "find_named",
     "is_folder",
+    "is_startup_file",
     "module_name",
     "other_copies",
     "stale_bytecode",
-    "with_companions",
-    "worth_keeping",
+    "with_implied_changes",
 ]

@@ -3,27 +3,27 @@
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
-from imagepatch.errors import CheckError
-from imagepatch.python_env.accounts import Account, account_of
+from packaging.utils import canonicalize_name
+
+from imagepatch.python_env.entrypoint.accounts import Account, account_of
 from imagepatch.python_env.entrypoint.process import Doubts
-from imagepatch.python_env.entrypoint.servers import Start, server_starts
+from imagepatch.python_env.entrypoint.python_starts import Start, server_starts
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
-from imagepatch.python_env.import_path import import_path_of
-from imagepatch.python_env.importer import Answer, Importer, module_name
-from imagepatch.python_env.installation import Installation, installations_of
+from imagepatch.python_env.imports.import_path import import_path_of
+from imagepatch.python_env.imports.importer import Importer, Resolution, module_name
+from imagepatch.python_env.imports.installation import Installation, installations_of
 from imagepatch.python_env.launch import Launch
 from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, entry_at, is_file, is_free, resolved, site_folders
 from imagepatch.python_env.metadata.distributions import (
     Distribution,
     installed,
     metadata_in,
-    normal_name,
     top_modules,
 )
-from imagepatch.python_env.metadata.record_file import RecordFile
-from imagepatch.python_env.unserved_copies import moved_to, other_copies
+from imagepatch.python_env.metadata.wheel_record import WheelRecord
+from imagepatch.python_env.other_locations import moved_to, other_copies
 from imagepatch.support import Files, parents, real_path
 
 
@@ -63,7 +63,7 @@ class Environment:
         self._launch = launch
         self._python = python if launch.has_programs else None
         self._doubts = Doubts()
-        self._metadata_by_folder: dict[str, dict[str, list[str]]] = {}
+        self._metadata = cache(partial(metadata_in, files))
 
     @cached_property
     def _account(self) -> Account:
@@ -92,10 +92,6 @@ class Environment:
     def interpreter(self) -> str | None:
         """The path to execute in the container."""
         return self.starts[0].interpreter
-
-    @property
-    def import_path(self) -> list[str]:
-        return self.importers[0].path.entries
 
     @property
     def serving_launch(self) -> Launch:
@@ -147,7 +143,7 @@ class Environment:
     def has_package(self, name: str) -> bool:
         return any(importer.find_file(f"{name}/__init__.py").package for importer in self.importers)
 
-    def _answers(self, file: str) -> list[Answer]:
+    def _answers(self, file: str) -> list[Resolution]:
         answers = [importer.find_file(file) for importer in self.importers]
         # No server starts where a bare folder hides its package, as a checkout does from its parent.
         if any(answer.package and answer.package.origin for answer in answers) and self._has_interpreter:
@@ -158,7 +154,7 @@ class Environment:
     def _has_interpreter(self) -> bool:
         return self.importers[0].path.installation is not None
 
-    def _ambiguity(self, file: str, answers: list[Answer], copies: list[str]) -> Ambiguous | None:
+    def _ambiguity(self, file: str, answers: list[Resolution], copies: list[str]) -> Ambiguous | None:
         for answer in answers:
             if answer.instead:
                 copies.append(answer.instead)
@@ -179,7 +175,7 @@ class Environment:
                     copies.append(copy)
         return Ambiguous(sorted(copies), doubts[0]) if len(set(copies)) > 1 else None
 
-    def _missing(self, file: str, answers: list[Answer]) -> Missing:
+    def _missing(self, file: str, answers: list[Resolution]) -> Missing:
         if instead := next((answer.instead for answer in answers if answer.instead), None):
             reason = f"Python imports {instead} in place of {file}"
             return Missing(reason, [instead] if is_file(self.files, instead) else [])
@@ -191,10 +187,8 @@ class Environment:
         new_path = new_paths.pop() if len(new_paths) == 1 else None
         if new_path and not is_free(self.files, new_path):
             return Missing(f"{new_path} is not a regular file")
-        folders = sorted(
-            {folder for answer in holding if answer.package for folder in answer.package.folders}
-        )
-        if folders := [folder for folder in folders if UNKNOWN not in folder]:
+        homes = {folder for answer in holding if answer.package for folder in answer.package.folders}
+        if folders := sorted(folder for folder in homes if UNKNOWN not in folder):
             return Missing(
                 f"{file} is not in {' or '.join(folders)}", moved_to(self.files, file, folders), new_path
             )
@@ -221,10 +215,9 @@ class Environment:
                 return Found(
                     path, module_name(name), self._owner(name, own), own if own != path else imported_as
                 )
-            serving = answer.instead or next(iter(answer.paths), None)
-            if serving and (answer.package or posixpath.dirname(path).endswith(SITE_FOLDER_NAMES)):
+            if answer.origin and (answer.package or posixpath.dirname(path).endswith(SITE_FOLDER_NAMES)):
                 return Found(
-                    path, None, self._owner(name, path, beside_only=True), imported_as, serving, name
+                    path, None, self._owner(name, path, beside_only=True), imported_as, answer.origin, name
                 )
         return Found(path, imported_as=imported_as)
 
@@ -241,57 +234,39 @@ class Environment:
         found = {}
         for importer in self.importers:
             for folder in importer.path.entries:
-                if here := installed(self.files, self._metadata(folder).get(normal_name(name), [])):
+                if here := installed(self.files, self._metadata(folder).get(canonicalize_name(name), [])):
                     for distribution in here:
                         distribution = replace(distribution, shadowed_by=self._shadow(importer, distribution))
                         found[distribution.version, distribution.shadowed_by] = distribution
                     break
         if self._doubts.interpreter:
             for folder in site_folders(self.files):
-                for distribution in installed(self.files, self._metadata(folder).get(normal_name(name), [])):
+                for distribution in installed(
+                    self.files, self._metadata(folder).get(canonicalize_name(name), [])
+                ):
                     found.setdefault((distribution.version, None), distribution)
         return list(found.values())
-
-    def distribution(self, name: str) -> Distribution | None:
-        """The one that serves. Raises CheckError where that is unclear."""
-        found = self.distributions(name)
-        if len({distribution.version for distribution in found}) > 1:
-            raise CheckError(
-                f"it is unclear which version of {name} serves: "
-                + ", ".join(f"{distribution.version} ({distribution.path})" for distribution in found),
-                "Name the interpreter that serves with `python` in the recipe, or remove the stale copy.",
-            )
-        return max(found, key=lambda distribution: bool(distribution.shadowed_by), default=None)
 
     def _shadow(self, importer: Importer, distribution: Distribution) -> str | None:
         for file in top_modules(self.files, distribution):
             own = resolved(self.files, f"{posixpath.dirname(distribution.path)}/{file}")
-            answer = importer.find_file(file)
-            origin = answer.instead or next(iter(answer.paths), "")
+            origin = importer.find_file(file).origin
             if origin.endswith(".py") and resolved(self.files, origin) != own:
                 return origin.removesuffix("/__init__.py")
         return None
 
-    def _metadata(self, folder: str) -> dict[str, list[str]]:
-        if folder not in self._metadata_by_folder:
-            self._metadata_by_folder[folder] = metadata_in(self.files, folder)
-        return self._metadata_by_folder[folder]
-
     def _owner(self, file: str, spelling: str, beside_only: bool = False) -> Distribution | None:
         """The distribution of the same name beside the file, or whose RECORD lists it, or an editable one."""
-        name = normal_name(file.partition("/")[0].removesuffix(".py"))
+        name = canonicalize_name(file.partition("/")[0].removesuffix(".py"))
         path = real_path(self.files, spelling)
         folder = spelling.removesuffix(f"/{file}")
         metadata = self._metadata(folder)
-        paths = metadata.get(name) or next(
-            (
-                paths
-                for paths in metadata.values()
-                if any(RecordFile(self.files, one).lists(path) for one in paths)
-            ),
-            [],
+        listing = (
+            paths
+            for paths in metadata.values()
+            if any(WheelRecord(self.files, one).lists(path) for one in paths)
         )
-        found = installed(self.files, paths)
+        found = installed(self.files, metadata.get(name) or next(listing, []))
         if not (found or beside_only or folder.endswith(SITE_FOLDER_NAMES)):
             found = [one for one in self.distributions(name) if not one.shadowed_by]
         return found[0] if len(found) == 1 else None

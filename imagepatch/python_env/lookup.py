@@ -1,42 +1,21 @@
 """Questions to a file tree, answered as Python's import system would: a broken path is simply absent."""
 
+import math
 import posixpath
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from imagepatch.errors import SurroundingsError
-from imagepatch.support import Entry, Files, Kind, Overlay, parents, real_path
+from imagepatch.support import Entry, Files, Kind, Overlay, SymlinkLoopError, parents, real_path
 
 SITE_FOLDER_NAMES = ("site-packages", "dist-packages")
 
 
-class _WatchedFiles:
-    """Tells a symlink loop, which is absence, from a failure of the tree itself, which is not."""
-
-    def __init__(self, files: Files) -> None:
-        self.files = files
-        self.answered = True
-        self.list = files.list
-        self.read = files.read
-
-    def stat(self, path: str) -> Entry | None:
-        self.answered = False
-        entry = self.files.stat(path)
-        self.answered = True
-        return entry
-
-
 def resolved(files: Files, path: str) -> str | None:
     """The real path, or None for a symlink loop or for text that cannot be a path."""
-    if "\0" in path:
-        return None
-    watched = _WatchedFiles(files)
     try:
-        return real_path(watched, path)
-    except SurroundingsError:
-        if watched.answered:
-            return None
-        raise
+        return None if "\0" in path else real_path(files, path)
+    except SymlinkLoopError:
+        return None
 
 
 def entry_at(files: Files, path: str) -> Entry | None:
@@ -67,9 +46,10 @@ def names_in(files: Files, folder: str) -> list[str]:
     return files.list(real) if real else []
 
 
-def text_of(files: Files, path: str) -> str:
-    """A file's text; empty when there is no such file."""
-    if not is_file(files, path):
+def text_of(files: Files, path: str, limit: float = math.inf) -> str:
+    """A file's text; empty when there is no such file of at most `limit` bytes."""
+    entry = entry_at(files, path)
+    if not entry or entry.kind is not Kind.FILE or entry.size > limit:
         return ""
     return files.read(real_path(files, path)).decode("utf-8-sig", "surrogateescape")
 

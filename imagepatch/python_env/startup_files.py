@@ -20,7 +20,7 @@ _SETTINGS = re.compile(
 _NOT_SCRIPTS = ("/usr/share/", "/usr/include/", "/usr/lib/", "/usr/src/linux", "/var/", "/usr/local/cuda")
 
 
-def worth_keeping(path: str, entry: Entry) -> bool:
+def is_startup_file(path: str, entry: Entry) -> bool:
     """Called for every file of an image, so the common case, a package's own file, is settled first."""
     if entry.kind is not Kind.FILE:
         return False

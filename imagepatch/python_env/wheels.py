@@ -10,13 +10,14 @@ import subprocess
 import sys
 import zipfile
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.python_env.launch import Launch
-from imagepatch.python_env.metadata.distributions import normal_name
 from imagepatch.support import (
     MAX_FILE_BYTES,
     Entry,
@@ -47,7 +48,7 @@ def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tupl
                 f"`pypi:` takes NAME==VERSION, not `{requirement}`",
                 "Give exact versions, as in pypi:vllm==0.7.3,transformers==4.49.0.",
             )
-        if pins.setdefault(normal_name(pinned[1]), pinned[2]) != pinned[2]:
+        if pins.setdefault(canonicalize_name(pinned[1]), pinned[2]) != pinned[2]:
             raise UsageError(
                 f"`{requirements}` gives two versions of {pinned[1]}",
                 "To compare versions, give each its own --image.",
@@ -57,10 +58,10 @@ def fetch_wheels(requirements: str, cache_dir: Path, progress: Progress) -> tupl
 
 
 def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:
-    kept = cache_dir / hashlib.sha256(requirement.encode()).hexdigest()
-    if wheel := next(filter(zipfile.is_zipfile, kept.glob("*.whl")), None):
+    folder = cache_dir / hashlib.sha256(requirement.encode()).hexdigest()
+    if wheel := next(filter(zipfile.is_zipfile, folder.glob("*.whl")), None):
         with suppress(OSError):  # Pruning the cache goes by this time.
-            os.utime(kept)
+            os.utime(folder)
         return wheel
     with (
         disk_errors(cache_dir),
@@ -68,8 +69,8 @@ def _wheel(requirement: str, cache_dir: Path, progress: Progress) -> Path:
         staging_folder(cache_dir) as staging,
     ):
         wheel = _download(requirement, staging)
-        kept.mkdir(exist_ok=True)
-        return wheel.replace(kept / wheel.name)
+        folder.mkdir(exist_ok=True)
+        return wheel.replace(folder / wheel.name)
 
 
 def _pip() -> list[str]:
@@ -98,7 +99,6 @@ def _download(requirement: str, folder: Path) -> Path:
             capture_output=True,
             text=True,
             errors="replace",
-            check=False,
         )
         if done.returncode == 0 and (wheel := next(folder.glob("*.whl"), None)):
             return wheel
@@ -125,7 +125,7 @@ class WheelFiles(ImpliedFolders):
     def __init__(self, wheels: Sequence[Path]) -> None:
         self._members: dict[str, tuple[Path, zipfile.ZipInfo]] = {}
         for wheel in wheels:
-            with _open(wheel) as archive:
+            with _opened(wheel) as archive:
                 for member in archive.infolist():
                     name = re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member.filename)
                     path = posixpath.normpath(f"{SITE}/{name}")
@@ -145,19 +145,15 @@ class WheelFiles(ImpliedFolders):
         wheel, member = self._members[path]
         if member.file_size > MAX_FILE_BYTES:
             raise too_large(path, member.file_size)
-        try:
-            with _open(wheel) as archive, archive.open(member) as content:
-                return content.read(member.file_size + 1)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise _damaged(wheel, error) from error
+        with _opened(wheel) as archive, archive.open(member) as content:
+            return content.read(member.file_size + 1)
 
 
-def _open(wheel: Path) -> zipfile.ZipFile:
+@contextmanager
+def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        return zipfile.ZipFile(wheel)
-    except (OSError, zipfile.BadZipFile) as error:
-        raise _damaged(wheel, error) from error
-
-
-def _damaged(wheel: Path, error: Exception) -> SurroundingsError:
-    return SurroundingsError(f"{wheel} cannot be read: {error}", "Delete it, and it is downloaded again.")
+        with zipfile.ZipFile(wheel) as archive:
+            yield archive
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        hint = "Delete it, and it is downloaded again."
+        raise SurroundingsError(f"{wheel} cannot be read: {error}", hint) from error

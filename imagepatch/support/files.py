@@ -62,11 +62,20 @@ def sha256(content: bytes) -> str:
     return "sha256:" + hashlib.sha256(content).hexdigest()
 
 
+def sha256_or_none(content: bytes | None) -> str | None:
+    """None stands for a file that does not exist."""
+    return None if content is None else sha256(content)
+
+
 def too_large(path: str, size: int) -> SurroundingsError:
     return SurroundingsError(
         f"{path} has {size:,} bytes, over the limit of {MAX_FILE_BYTES >> 20} MiB for a file to read or edit",
         "Replace a file of this size with a Dockerfile step.",
     )
+
+
+class SymlinkLoopError(SurroundingsError):
+    """The path is at fault, and not the tree that was asked."""
 
 
 def real_path(files: Files, path: str) -> str:
@@ -85,7 +94,7 @@ def real_path(files: Files, path: str) -> str:
                 continue
             followed += 1
             if followed > MAX_SYMLINKS:
-                raise SurroundingsError(
+                raise SymlinkLoopError(
                     f"{path} passes through more than {MAX_SYMLINKS} symlinks",
                     "The links form a loop, or a chain that Linux would refuse too. Repair the image.",
                 )
@@ -106,6 +115,11 @@ def read_if_file(files: Files, path: str) -> bytes | None:
     path = real_path(files, path)
     entry = files.stat(path)
     return files.read(path) if entry and entry.kind is Kind.FILE else None
+
+
+def content_at(files: Files, path: str) -> bytes | None:
+    """The bytes at a real path; None when nothing is there."""
+    return files.read(path) if files.stat(path) else None
 
 
 def parents(path: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from imagepatch.errors import CheckError, UsageError
 from imagepatch.formats import RECORD_PATH, BaseReport
 from imagepatch.image import Image, ImageFiles, Source, Stores
 from imagepatch.plan import why_not_found
-from imagepatch.python_env import Environment, Found, Launch, fetch_wheels, worth_keeping
+from imagepatch.python_env import Environment, Found, Launch, fetch_wheels, is_startup_file
 from imagepatch.recipe import Recipe
 from imagepatch.support import Files, Progress
 
@@ -29,7 +29,7 @@ def named_files(recipes: Iterable[Recipe]) -> set[str]:
 
 def image_files(stores: Stores, source: Source, image: Image, wanted: Collection[str] = ()) -> ImageFiles:
     """`wanted` files are kept during the one pass over the layers, which spares a second."""
-    return stores.files(source, image, worth_keeping, wanted={*wanted, RECORD_PATH})
+    return stores.files(source, image, is_startup_file, wanted={*wanted, RECORD_PATH})
 
 
 def platform_label(source: Source, image: Image) -> str | None:

@@ -8,7 +8,7 @@ import tarfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from imagepatch.python_env.metadata.record_file import record_hash
+from imagepatch.python_env.metadata.wheel_record import record_hash
 from tests.support.bases import build
 from tests.support.images import SITE, Member, add_blob, digest_of, layer, tag_in_layout, write_layout
 from tests.support.programs import report_of

@@ -27,7 +27,7 @@ class Layout:
     working_dir: str = "/"
     user: str = ""
     extra_reads: int = 0
-    """Of files that `worth_keeping` leaves out, as so few images need them."""
+    """Of files that `is_startup_file` leaves out, as so few images need them."""
 
 
 def demo(root):

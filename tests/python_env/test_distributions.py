@@ -1,8 +1,7 @@
 import pytest
 
-from imagepatch.errors import CheckError
-from imagepatch.python_env.metadata.record_file import record_hash
-from tests.python_env.trees import PYTHON, SITE, VENV, VENV_SITE, environment, package
+from imagepatch.python_env.metadata.wheel_record import record_hash
+from tests.python_env.trees import PYTHON, SITE, VENV, VENV_SITE, environment, package, versions
 
 
 def dist_info(version, site=SITE, core=None):
@@ -26,32 +25,31 @@ def dist_info(version, site=SITE, core=None):
 )
 def test_a_version_comes_from_the_name_where_that_is_exact(path, version):
     image = environment(PYTHON, {f"{SITE}/{path}": "Name: de-mo\r\nVersion: 1.0+cu118\r\n"})
-    assert image.distribution("DE-MO").version == version
-    assert image.distribution("de") is None
+    assert versions(image, "DE-MO") == [version]
+    assert versions(image, "de") == []
 
 
 def test_the_first_on_the_path_serves():
     trees = PYTHON, VENV, dist_info("1.0"), dist_info("2.0", VENV_SITE)
-    assert environment(*trees).distribution("demo").version == "1.0"
-    assert environment(*trees, Env=["PATH=/opt/venv/bin"]).distribution("demo").version == "2.0"
+    assert versions(environment(*trees), "demo") == ["1.0"]
+    assert versions(environment(*trees, Env=["PATH=/opt/venv/bin"]), "demo") == ["2.0"]
 
 
 @pytest.mark.parametrize(("core", "version"), [("v = 1", "1.0"), ("v = 2", "2.0"), ("v = 10", "10.0")])
 def test_of_stale_duplicates_the_one_that_fits_the_files_counts(core, version):
     records = (dist_info(f"{number}.0", core=f"v = {number}") for number in (1, 2, 10))
     image = environment(PYTHON, package(SITE, core=core), *records, {f"{SITE}/demo-3.0.dist-info/x": ""})
-    assert image.distribution("demo").version == version
+    assert versions(image, "demo") == [version]
 
 
 def test_no_version_is_guessed():
-    with pytest.raises(CheckError, match=r"unclear which version of demo serves: 1\.0 .* 2\.0"):
-        environment(PYTHON, dist_info("1.0"), dist_info("2.0")).distribution("demo")
+    assert versions(environment(PYTHON, dist_info("1.0"), dist_info("2.0")), "demo") == ["1.0", "2.0"]
     assert len(environment(dist_info("1.0"), dist_info("2.0", VENV_SITE)).distributions("demo")) == 2
 
 
 def test_a_checkout_that_hides_the_package_is_not_of_its_version():
     image = environment(PYTHON, package(SITE), dist_info("1.0"), package("/src"), Env=["PYTHONPATH=/src"])
-    assert image.distribution("demo").shadowed_by == "/src/demo"
+    assert [each.shadowed_by for each in image.distributions("demo")] == ["/src/demo"]
     assert image.locate("demo/core.py").distribution is None
 
 

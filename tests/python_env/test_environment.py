@@ -8,7 +8,7 @@ from imagepatch.python_env.launch import Launch
 from imagepatch.support.files import Change, Overlay
 from imagepatch.support.memory_files import MemoryFiles
 from tests.python_env.layouts import zipped
-from tests.python_env.trees import PYTHON, SITE, VENV, VENV_SITE, environment, package, program
+from tests.python_env.trees import PYTHON, SITE, VENV, VENV_SITE, environment, package, program, versions
 from tests.support.images import symlink
 
 FILE = "demo/core.py"
@@ -114,7 +114,7 @@ class TestShadows:
             PYTHON, DEMO, package(f"{SITE}/demo-1-py3.12.egg"), {f"{SITE}/easy-install.pth": pth}
         )
         assert image.locate(FILE).path == f"{SITE}/demo-1-py3.12.egg/{FILE}"
-        assert image.distribution("demo").version == "1"
+        assert versions(image, "demo") == ["1"]
 
     def test_an_earlier_package_without_the_file_is_not_skipped(self):
         missing = environment(PYTHON, DEMO, {"/app/demo/__init__.py": ""}, Env=["PYTHONPATH=/app"]).locate(

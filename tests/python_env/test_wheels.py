@@ -7,6 +7,7 @@ from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.wheels import fetch_wheels
 from imagepatch.support.progress import SILENT
 from tests.python_env.layouts import zipped
+from tests.python_env.trees import versions
 from tests.support.programs import imagepatch
 from tests.support.wheels import wheel, wheel_file
 
@@ -39,7 +40,7 @@ def test_linux_wheels_of_any_python_are_read_as_installed_and_kept(index, tmp_pa
     files, launch = fetch_wheels("a==1.0,b==1.0", tmp_path / "cache", SILENT)
     environment = Environment(files, launch)
     assert [files.read(environment.locate(file).path) for file in ("a/x.py", "b/x.py")] == [b"linux", b"data"]
-    assert environment.distribution("b").version == "1.0"
+    assert versions(environment, "b") == ["1.0"]
     assert files.list("/") == ["site-packages"]
 
 

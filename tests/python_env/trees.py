@@ -9,7 +9,7 @@ from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.model import Image
 from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.launch import Launch
-from imagepatch.python_env.startup_files import worth_keeping
+from imagepatch.python_env.startup_files import is_startup_file
 from imagepatch.support.progress import SILENT
 from tests.support.images import Member, digest_of, layer, symlink
 
@@ -62,7 +62,7 @@ def image_files(*layers, cache=None):
     ]
     config = {"rootfs": {"type": "layers", "diff_ids": list(blobs.by_digest)}}
     image = Image(json.dumps({"layers": descriptors}).encode(), json.dumps(config).encode(), blobs)
-    files = ImageFiles(image, Cache(cache), SILENT, worth_keeping)
+    files = ImageFiles(image, Cache(cache), SILENT, is_startup_file)
     files.passes = blobs.opened
     return files
 
@@ -71,3 +71,7 @@ def environment(*trees, python=None, **config):
     """Of one layer that holds all the trees, with Env, Entrypoint and so on as in an image's config."""
     members = {path: member for tree in trees for path, member in tree.items()}
     return Environment(image_files(members), Launch.from_config({"config": config}), python)
+
+
+def versions(environment, name):
+    return [each.version for each in environment.distributions(name)]

@@ -10,7 +10,7 @@ from imagepatch.audit.record.find import MalformedError, load_record
 from imagepatch.errors import UsageError
 from imagepatch.formats import RECORD_PATH, Check, Record, RecordedBuild, not_run, static_check
 from imagepatch.image import Cache, Image, ImageFiles
-from imagepatch.python_env import Environment, Launch, bytecode_of, with_companions, worth_keeping
+from imagepatch.python_env import Environment, Launch, bytecode_of, is_startup_file, with_implied_changes
 from imagepatch.support import (
     MAX_FILE_BYTES,
     Change,
@@ -65,7 +65,7 @@ def _first_layers(files: ImageFiles, cache: Cache, progress: Progress) -> Callab
         config = image.config | {"rootfs": {"type": "layers", "diff_ids": image.diff_ids[:count]}}
         part = Image(json.dumps(manifest).encode(), json.dumps(config).encode(), image.blobs)
         # The whole image's listings were verified already, which is what `read_file` tells the view.
-        return ImageFiles(part, cache, progress, worth_keeping, (), lambda path: _same_place(files, path))
+        return ImageFiles(part, cache, progress, is_startup_file, (), lambda path: _same_place(files, path))
 
     return view
 
@@ -140,7 +140,7 @@ class _PatchLayer:
         implied = dict(changes)
         for environment in self._environments:
             implied |= dict.fromkeys(bytecode_of(environment, self._paths, self._names), Change(None))
-            implied |= with_companions(environment, changes, self._names)
+            implied |= with_implied_changes(environment, changes, self._names)
         return implied
 
     def _undeclared_entries(self) -> Iterator[str]:

@@ -4,13 +4,13 @@ import posixpath
 import re
 import shlex
 
-from imagepatch.python_env.accounts import account_of
-from imagepatch.python_env.entrypoint import managers
+from imagepatch.python_env.entrypoint import environment_managers as managers
+from imagepatch.python_env.entrypoint.accounts import account_of
 from imagepatch.python_env.entrypoint.process import PYTHON_NAME, Doubts, Process
 from imagepatch.python_env.entrypoint.shell import Shell
 from imagepatch.python_env.entrypoint.shell_syntax import UnreadableScriptError
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
-from imagepatch.python_env.lookup import entry_at, is_file, is_folder, resolved, text_of
+from imagepatch.python_env.lookup import is_file, is_folder, resolved, text_of
 from imagepatch.support import Files
 
 MAX_SCRIPT_BYTES = 128 << 10
@@ -115,8 +115,7 @@ class CommandFollower:
         if is_system_tool and not may_serve and not MAY_START_PYTHON.search(text):
             return []
         if trampoline := TRAMPOLINE.match(text):
-            shell = Shell(self._files, self._doubts, self._follow, self._count_step)
-            started = shell.run(f"exec {trampoline[1]}", process.running(path, *arguments), ())
+            started = self._shell(process.running("sh", "-c", f"exec {trampoline[1]}", path, *arguments))
         elif text.startswith("#!") and (shebang := text[2:].partition("\n")[0].strip().split(None, 1)):
             started = self._follow(process.running(*shebang, path, *arguments), lasting)
         elif is_python:
@@ -145,9 +144,7 @@ class CommandFollower:
     def _script_text(self, path: str, only_small: bool) -> str:
         """Reading a compiled program to learn that it is one would cost a pass over its layer."""
         in_bin = posixpath.dirname(path).endswith("bin") and not path.endswith((".sh", ".py"))
-        limit = MAX_BIN_SCRIPT_BYTES if in_bin and only_small else MAX_SCRIPT_BYTES
-        entry = entry_at(self._files, path)
-        return text_of(self._files, path) if entry and entry.size <= limit else ""
+        return text_of(self._files, path, MAX_BIN_SCRIPT_BYTES if in_bin and only_small else MAX_SCRIPT_BYTES)
 
     def _wrapped(self, process: Process, lasting: bool) -> list[Process]:
         """Wrappers differ in their options, but each is followed by the first word that is a program."""
@@ -195,9 +192,8 @@ class CommandFollower:
             local = process.absolute(words[0])
             path = local if is_file(self._files, local) else process.which(self._files, words[0])
             script = text_of(self._files, path) if path else ""
-        profiles = self._profiles(process, options)
         interpreter = Shell(self._files, self._doubts, self._follow, self._count_step)
-        return interpreter.run(script, process.running(*words), profiles)
+        return interpreter.run(script, process.running(*words), self._profiles(process, options))
 
     def _profiles(self, process: Process, options: str) -> list[str]:
         is_bash = process.words[0].endswith("bash")

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 from imagepatch.python_env.entrypoint import shell_syntax as syntax
-from imagepatch.python_env.entrypoint.managers import CONDA_PROGRAMS, conda_prefix
+from imagepatch.python_env.entrypoint.environment_managers import CONDA_PROGRAMS, conda_prefix
 from imagepatch.python_env.entrypoint.process import Doubts, Process
 from imagepatch.python_env.entrypoint.shell_state import State, merged
 from imagepatch.python_env.entrypoint.shell_words import BREAK, UNKNOWN, Expander, Values, either, fields

@@ -4,8 +4,10 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
+
 from imagepatch.python_env.lookup import entry_at, is_file, is_folder, names_in, text_of
-from imagepatch.python_env.metadata.record_file import RecordFile, record_hash
+from imagepatch.python_env.metadata.wheel_record import WheelRecord, record_hash
 from imagepatch.support import MAX_FILE_BYTES, Files, real_path
 
 METADATA_NAME = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.*)?)?\.(?:dist-info|egg-info|egg)")
@@ -27,17 +29,13 @@ class Distribution:
     """The folder that is imported in place of its package. The version then says nothing of what serves."""
 
 
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def metadata_in(files: Files, folder: str) -> dict[str, list[str]]:
     """The metadata paths in one entry of the import path, by normal name."""
     found: dict[str, list[str]] = {}
     paths = [posixpath.join(folder, name) for name in names_in(files, folder) if name.endswith("-info")]
     for path in [*paths, folder] if folder.endswith(".egg") else paths:
         if name := METADATA_NAME.fullmatch(posixpath.basename(path)):
-            found.setdefault(normal_name(name[1]), []).append(path)
+            found.setdefault(canonicalize_name(name[1]), []).append(path)
     return found
 
 
@@ -58,7 +56,7 @@ def top_modules(files: Files, distribution: Distribution) -> list[str]:
         file for file in (f"{stem}/__init__.py", f"{stem}.py") if is_file(files, f"{folder}/{file}")
     ]:
         return named[:1]
-    listed = (row.path for row in RecordFile(files, distribution.path).rows())
+    listed = (row.path for row in WheelRecord(files, distribution.path).rows())
     return [file for file in listed if TOP_MODULE.fullmatch(file) and is_file(files, f"{folder}/{file}")]
 
 
@@ -75,14 +73,14 @@ def _describe(files: Files, path: str) -> Distribution | None:
     if not NORMAL_VERSION.fullmatch(version) and (metadata := _metadata_file(files, path)):
         stated = re.search(r"^Version:[ \t]*(\S+)", text_of(files, metadata), re.MULTILINE | re.IGNORECASE)
         version = stated[1] if stated else version
-    return Distribution(normal_name(named[1]), version, path) if version else None
+    return Distribution(canonicalize_name(named[1]), version, path) if version else None
 
 
 def _best_fitting(files: Files, paths: list[str]) -> list[str]:
     """Copying one install over another leaves both dist-info folders. The files fit one RECORD only."""
     folder = posixpath.dirname(paths[0])
     rows = {
-        path: {row for row in RecordFile(files, path).rows() if row.hash and ".dist-info/" not in row.path}
+        path: {row for row in WheelRecord(files, path).rows() if row.hash and ".dist-info/" not in row.path}
         for path in paths
     }
     if not all(rows.values()):

@@ -4,13 +4,13 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from imagepatch.python_env.accounts import Account
+from imagepatch.python_env.entrypoint.accounts import Account
 from imagepatch.python_env.entrypoint.commands import MAX_SCRIPT_BYTES
-from imagepatch.python_env.entrypoint.servers import Start
+from imagepatch.python_env.entrypoint.python_starts import Start
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
-from imagepatch.python_env.installation import Installation
+from imagepatch.python_env.imports.installation import Installation
+from imagepatch.python_env.imports.pth_hooks import MOVES_PATH_HEAD, Redirects, effects_of
 from imagepatch.python_env.lookup import entry_at, is_file, is_folder, names_in, text_of
-from imagepatch.python_env.pth_hooks import MOVES_PATH_HEAD, Redirects, effects_of
 from imagepatch.support import Files
 
 _ENTRY_POINT = re.compile(r"^[ \t]*([\w.]+):", re.MULTILINE)
@@ -56,12 +56,7 @@ def import_path_of(
     ):
         path.head = start.head
         builder.add(start.head, first=True)
-    script = entry_at(files, start.script) if start.script else None
-    if (
-        script
-        and script.size <= MAX_SCRIPT_BYTES
-        and MOVES_PATH_HEAD.search(text_of(files, start.script or ""))
-    ):
+    if start.script and MOVES_PATH_HEAD.search(text_of(files, start.script, MAX_SCRIPT_BYTES)):
         path.doubts.append(f"{start.script} changes sys.path")
     if MOVES_PATH_HEAD.search(start.code):
         path.doubts.append("the code after `python -c` changes sys.path")

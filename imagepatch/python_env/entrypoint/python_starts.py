@@ -4,9 +4,9 @@ import posixpath
 from dataclasses import dataclass, replace
 
 from imagepatch.errors import UsageError
-from imagepatch.python_env.accounts import Account
+from imagepatch.python_env.entrypoint.accounts import Account
 from imagepatch.python_env.entrypoint.commands import CommandFollower
-from imagepatch.python_env.entrypoint.managers import is_environment, option
+from imagepatch.python_env.entrypoint.environment_managers import is_environment, option
 from imagepatch.python_env.entrypoint.process import Doubts, Process
 from imagepatch.python_env.launch import DEFAULT_PATH, Launch
 from imagepatch.python_env.lookup import find_named, is_file, is_folder, resolved
@@ -47,7 +47,7 @@ def server_starts(
     env["HOME"] = env.get("HOME") or account.home
     follower = CommandFollower(files, doubts)
     processes = follower.pythons_of(Process((*launch.entrypoint, *launch.command), env))
-    starts = [start for process in reversed(processes) if process.words for start in _parsed(files, process)]
+    starts = [start for process in reversed(processes) for start in _parsed(files, process)]
     if python:
         starts = _named(files, follower, python, starts, processes)
         doubts.interpreter.clear()
@@ -62,13 +62,7 @@ def server_starts(
 def _named(
     files: Files, follower: CommandFollower, python: str, starts: list[Start], processes: list[Process]
 ) -> list[Start]:
-    named = [
-        start
-        for process in processes
-        for started in follower.pythons_of(process.running(python))
-        if started.words
-        for start in _parsed(files, started)
-    ]
+    named = [start for process in processes for start in _starts_of(files, follower, process, python)]
     if not named:
         raise UsageError(
             f"the recipe names `{python}` as its Python, but the image has no such interpreter",
@@ -76,6 +70,10 @@ def _named(
         )
     identities = {_identity(files, start) for start in named}
     return [start for start in starts if _identity(files, start) in identities] or named
+
+
+def _starts_of(files: Files, follower: CommandFollower, process: Process, program: str) -> list[Start]:
+    return [start for each in follower.pythons_of(process.running(program)) for start in _parsed(files, each)]
 
 
 def _identity(files: Files, start: Start) -> tuple[str | None, str | None]:
@@ -90,13 +88,7 @@ def _guessed(files: Files, follower: CommandFollower, process: Process) -> list[
         process.which(files, "python3", "python"),
         *(process.which(files, name) for name in SERVER_PROGRAMS),
     ]
-    starts = [
-        start
-        for program in filter(None, programs)
-        for started in follower.pythons_of(process.running(program))
-        if started.words
-        for start in _parsed(files, started)
-    ]
+    starts = [start for each in programs if each for start in _starts_of(files, follower, process, each)]
     # An environment that comes first on PATH is meant to serve, even if its Python is only mounted later.
     for folder in process.env.get("PATH", "").split(":"):
         if process.with_env({"PATH": folder}).which(files, "python3", "python"):
@@ -114,7 +106,7 @@ def _of_each_environment(files: Files, process: Process) -> list[Start]:
 
 
 def _parsed(files: Files, process: Process) -> list[Start]:
-    starts = _by_own_options(files, process)
+    starts = _by_own_options(files, process) if process.words else []
     folders = filter(None, (option(process.words, name) for name in FOLDER_OPTIONS))
     heads = [process.absolute(folder) for listed in folders for folder in listed.split(",")]
     return starts + [replace(starts[0], head=head) for head in heads]

@@ -1,6 +1,6 @@
 import pytest
 
-from imagepatch.python_env.startup_files import worth_keeping
+from imagepatch.python_env.startup_files import is_startup_file
 from imagepatch.support.files import Entry, Kind
 from tests.python_env.trees import SITE
 
@@ -24,4 +24,4 @@ from tests.python_env.trees import SITE
     ],
 )
 def test_only_what_resolution_reads_is_kept(path, size, is_kept):
-    assert worth_keeping(path, Entry(Kind.FILE, 0o755, size=size)) is is_kept
+    assert is_startup_file(path, Entry(Kind.FILE, 0o755, size=size)) is is_kept

@@ -3,11 +3,12 @@
 import io
 import posixpath
 import re
+import zipfile
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
-from imagepatch.python_env.import_path import ImportPath
+from imagepatch.python_env.imports.import_path import ImportPath
 from imagepatch.python_env.lookup import entry_at, is_file, is_folder, names_in, text_of
 from imagepatch.support import MAX_FILE_BYTES, Files, ImpliedFolders, Kind, real_path
 
@@ -27,7 +28,7 @@ class Module(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Answer:
+class Resolution:
     """What one interpreter makes of a relative path. Paths are spelled as it would, links and all."""
 
     paths: tuple[str, ...] = ()
@@ -37,6 +38,11 @@ class Answer:
     package: Module | None = None
     """The top-level package."""
     new_path: str | None = None
+
+    @property
+    def origin(self) -> str:
+        """What is imported under that name; empty when nothing is."""
+        return self.instead or next(iter(self.paths), "")
 
 
 def module_name(file: str) -> str | None:
@@ -54,7 +60,7 @@ class Importer:
         version = path.installation.version.replace(".", "") if path.installation else r"\w+"
         self._extension = re.compile(rf"\.(cpython-{version}[dm]?-[^.]+\.|abi3\.)?so")
 
-    def find_file(self, file: str) -> Answer:
+    def find_file(self, file: str) -> Resolution:
         name = module_name(file)
         parts = name.split(".") if name else file.split("/")
         package, folders = None, self.path.entries
@@ -74,7 +80,7 @@ class Importer:
         rest = "/".join(file.split("/")[depth - 1 :])
         paths = [posixpath.join(folder, rest) for folder in folders]
         present = [] if name else [path for path in paths if is_file(self._files, path)]
-        return Answer(tuple(present), None, package, self._new_path(file, package, folders, rest))
+        return Resolution(tuple(present), None, package, self._new_path(file, package, folders, rest))
 
     def _new_path(self, file: str, package: Module | None, folders: list[str], rest: str) -> str | None:
         """A bare folder that happens to lie in the working directory is no home for a new file."""
@@ -86,14 +92,14 @@ class Importer:
             return None if self._archive_of(homes[0]) else posixpath.join(homes[0], rest)
         return self.path.install_folder and posixpath.join(self.path.install_folder, file)
 
-    def _answer(self, file: str, name: str, origin: str, package: Module | None, is_last: bool) -> Answer:
+    def _answer(self, file: str, name: str, origin: str, package: Module | None, is_last: bool) -> Resolution:
         installation = self.path.installation
         if installation and installation.at_least(3, 11) and FROZEN.fullmatch(name):
-            return Answer(instead=f"the copy of `{name}` that is compiled into the interpreter")
+            return Resolution(instead=f"the copy of `{name}` that is compiled into the interpreter")
         same_kind = origin.endswith("/__init__.py") == file.endswith("/__init__.py")
         if is_last and same_kind and origin.endswith(".py") and not self._archive_of(origin):
-            return Answer((origin,), package=package)
-        return Answer(instead=origin, package=package)
+            return Resolution((origin,), package=package)
+        return Resolution(instead=origin, package=package)
 
     def _find(self, name: str, folders: list[str]) -> Module | None:
         early = [redirects for redirects in self.path.redirects if redirects.comes_first]
@@ -179,16 +185,10 @@ class Importer:
         return next((archive for archive in self._archives if f"{path}/".startswith(f"{archive}/")), None)
 
     def _read_archive(self, path: str) -> ImpliedFolders:
-        import zipfile
-
         entry = entry_at(self._files, path)
         if entry and entry.kind is Kind.FILE and entry.size > MAX_FILE_BYTES:
             # Too large to look into, so it is taken to hold the package that it is named after.
-            return ImpliedFolders(
-                [
-                    f"/{re.split(r'[-.]', posixpath.basename(path))[0]}/__init__.py",
-                ]
-            )
+            return ImpliedFolders([f"/{re.split(r'[-.]', posixpath.basename(path))[0]}/__init__.py"])
         try:
             with zipfile.ZipFile(io.BytesIO(self._files.read(real_path(self._files, path)))) as archive:
                 return ImpliedFolders("/" + name.strip("/") for name in archive.namelist())

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from imagepatch.python_env.bytecode import bytecode_of
 from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, is_folder, names_in
-from imagepatch.python_env.metadata.record_file import RecordFile
+from imagepatch.python_env.metadata.wheel_record import WheelRecord
 from imagepatch.support import Change, Changes, parents, real_path
 
 
-def with_companions(
+def with_implied_changes(
     environment: Environment, changes: Changes, names: Sequence[str] = ()
 ) -> dict[str, Change]:
     """`environment` is of the tree before the changes. `names` are the files as recipes name them."""
@@ -31,7 +31,7 @@ def with_companions(
     return result
 
 
-def _records(environment: Environment, changes: Changes) -> list[RecordFile]:
+def _records(environment: Environment, changes: Changes) -> list[WheelRecord]:
     """Those beside the files. A script, which lies outside every site folder, may be in any of them."""
     files = environment.files
     folders: set[str] = set()
@@ -42,7 +42,7 @@ def _records(environment: Environment, changes: Changes) -> list[RecordFile]:
             entries = (entry for importer in environment.importers for entry in importer.path.entries)
             folders.update(real_path(files, entry) for entry in entries if is_folder(files, entry))
     records = [
-        RecordFile(files, posixpath.join(folder, name))
+        WheelRecord(files, posixpath.join(folder, name))
         for folder in sorted(folders)
         for name in names_in(files, folder)
         if name.endswith(".dist-info")
@@ -53,7 +53,7 @@ def _records(environment: Environment, changes: Changes) -> list[RecordFile]:
     return [record for record in records if record.content]
 
 
-def _add_row(records: list[RecordFile], path: str, content: bytes) -> None:
+def _add_row(records: list[WheelRecord], path: str, content: bytes) -> None:
     """A new file joins the one distribution that owns its nearest folder, so that uninstalling removes it."""
     if listing := [record for record in records if record.lists(path)]:
         for record in listing:

@@ -12,7 +12,7 @@ from imagepatch.python_env.lookup import is_file, resolved
 from imagepatch.support import Files, real_path
 
 
-class Row(NamedTuple):
+class RecordRow(NamedTuple):
     path: str
     hash: str
     size: str
@@ -22,7 +22,7 @@ def record_hash(content: bytes) -> str:
     return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
 
 
-class RecordFile:
+class WheelRecord:
     def __init__(self, files: Files, dist_info: str) -> None:
         self._files = files
         self.folder = real_path(files, posixpath.dirname(dist_info))
@@ -30,10 +30,10 @@ class RecordFile:
         self.path = real_path(files, path) if is_file(files, path) else None
         self.content = files.read(self.path) if self.path else b""
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[RecordRow]:
         return [_parse(line) for line in self.content.splitlines() if line]
 
-    def _spans(self, path: str) -> Iterator[tuple[int, int, Row]]:
+    def _spans(self, path: str) -> Iterator[tuple[int, int, RecordRow]]:
         """The rows for a real path, however they spell it. Only lines that hold its name are parsed."""
         name = _encode(posixpath.basename(path)).replace(b'"', b'""')
         folder = _encode(posixpath.basename(posixpath.dirname(path)))
@@ -77,12 +77,12 @@ def _encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def _parse(line: bytes) -> Row:
+def _parse(line: bytes) -> RecordRow:
     try:
         cells = next(csv.reader([line.decode("utf-8", "surrogateescape").rstrip("\r\n")]), [])
     except csv.Error:
         cells = []
-    return Row(*[*cells, "", "", ""][:3])
+    return RecordRow(*[*cells, "", "", ""][:3])
 
 
 def _line(path: str, content: bytes) -> bytes:

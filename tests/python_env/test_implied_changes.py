@@ -5,7 +5,7 @@ import pytest
 
 from imagepatch.python_env.bytecode import stale_bytecode
 from imagepatch.python_env.environment import Environment
-from imagepatch.python_env.follow_up_changes import with_companions
+from imagepatch.python_env.implied_changes import with_implied_changes
 from imagepatch.python_env.launch import Launch
 from imagepatch.support.files import Change
 from tests.python_env.trees import PYTHON, SITE, environment, image_files, package
@@ -19,7 +19,9 @@ HASHED = "sha256=LPJNul-wow4m6DsqxbninhsWHlwfp0JecwQzYpOLmCQ,5"
 
 
 def deleted(image, changes, names=()):
-    return {path for path, change in with_companions(image, changes, names).items() if change.content is None}
+    return {
+        path for path, change in with_implied_changes(image, changes, names).items() if change.content is None
+    }
 
 
 def test_all_of_a_source_s_bytecode_goes_and_no_other():
@@ -76,7 +78,7 @@ def test_bytecode_lies_beside_a_link_to_the_source(target):
 def test_record_rows_follow_their_files(before, changes, after):
     present = dict.fromkeys(["/usr/local/bin/serve", f"{SITE}/demo/E=8,N=1.json", f"{CORE}c"], "")
     image = environment(PYTHON, package(SITE), present, {RECORD: before.encode("latin-1")})
-    assert with_companions(image, changes)[RECORD].content == after.encode("latin-1")
+    assert with_implied_changes(image, changes)[RECORD].content == after.encode("latin-1")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ def test_record_rows_follow_their_files(before, changes, after):
 )
 def test_without_a_row_no_record_is_written(metadata):
     changes = {CORE: NEW, f"{SITE}/plugin.py": NEW}
-    assert with_companions(environment(PYTHON, package(SITE), metadata), changes) == changes
+    assert with_implied_changes(environment(PYTHON, package(SITE), metadata), changes) == changes
 
 
 def unchecked(source):

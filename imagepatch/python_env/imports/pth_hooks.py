@@ -45,7 +45,7 @@ def effects_of(files: Files, folder: str, code: str) -> Effects:
                 effects.redirects.append(redirects)
                 effects.is_understood &= bool(redirects.targets or redirects.namespaces)
         elif isinstance(node, ast.Call):
-            match _called(node), [_literal(argument) for argument in node.args]:
+            match _call(node):
                 case "sys.path.insert", [0, str(path)]:
                     effects.prepended.append(path)
                 case "sys.path.append", [str(path)]:
@@ -68,7 +68,8 @@ def _redirects(files: Files, folder: str, code: str) -> Redirects:
                 elif name == "NAMESPACES" and isinstance(namespaces := _literal(value), dict):
                     redirects.namespaces |= {key: _texts(paths) for key, paths in namespaces.items()}
             case ast.Call():
-                match _called(node).rpartition(".")[2], [_literal(argument) for argument in node.args]:
+                called, given = _call(node)
+                match called.rpartition(".")[2], given:
                     case "map_module", [str(module), str(path)]:  # hatchling and pdm, through `editables`
                         redirects.targets[module] = path
                     case "install", [dict(sources), dict(built), *_]:  # scikit-build-core
@@ -77,8 +78,7 @@ def _redirects(files: Files, folder: str, code: str) -> Redirects:
                         }
                         return Redirects(True, _paths(sources) | installed)
                     case "MesonpyMetaFinder", [*arguments]:
-                        builds = [path for path in _texts(arguments) if path.startswith("/")]
-                        if builds:
+                        if builds := [path for path in _texts(arguments) if path.startswith("/")]:
                             return Redirects(True, _meson_targets(files, builds[0]))
     return redirects
 
@@ -105,13 +105,12 @@ def _tree(code: str) -> ast.AST:
         return ast.Module([], [])
 
 
-def _called(call: ast.Call) -> str:
-    names = []
-    node = call.func
-    while isinstance(node, ast.Attribute):
-        names.append(node.attr)
-        node = node.value
-    return ".".join(reversed([*names, node.id] if isinstance(node, ast.Name) else names))
+def _call(call: ast.Call) -> tuple[str, list[Any]]:
+    """What is called, and the arguments, with None for each that is no literal."""
+    try:
+        return ast.unparse(call.func), list(map(_literal, call.args))
+    except RecursionError:
+        return "", []
 
 
 def _literal(node: ast.expr) -> Any:
