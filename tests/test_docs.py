@@ -50,7 +50,8 @@ def test_a_recipe_loads_and_its_examples_pass(page, text, keys, tmp_path):
     (tmp_path / "probes").symlink_to(ROOT / "recipes/probes")
     checks = []
     check_recipes([str(tmp_path / "doc.yaml")], checks)
-    assert sum(check.result == "passed" for check in checks) == 1 + len(keys.get("examples", []))
+    own = [check.result for check in checks if check.recipe == keys.get("name", "doc")]
+    assert own == ["passed"] * (1 + len(keys.get("examples", [])))
 
 
 @pytest.mark.parametrize("line", list(commands()))
