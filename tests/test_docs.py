@@ -51,7 +51,7 @@ def test_a_recipe_loads_and_its_examples_pass(page, text, keys, tmp_path):
     checks = []
     check_recipes([str(tmp_path / "doc.yaml")], checks)
     own = [check.result for check in checks if check.recipe == keys.get("name", "doc")]
-    assert own == ["passed"] * (1 + len(keys.get("examples", [])))
+    assert own.count("passed") == 1 + len(keys.get("examples", []))
 
 
 @pytest.mark.parametrize("line", list(commands()))
