@@ -36,8 +36,9 @@ probes:
     base_fails: can't convert cuda
 
 smoke:
+  # SGLang 1.0 refuses the default here. For it, set PIL_FLAG=--image-processor-backend=pil.
   command: [sglang, serve, --model-path, "${MODEL:-google/gemma-4-31B-it}", --tp, "${GPUS:-2}",
-            --disable-fast-image-processor, --port, "8000"]
+            "${PIL_FLAG:---disable-fast-image-processor}", --port, "8000"]
   port: 8000
   gpus: "${GPUS:-2}"
   ipc: host

@@ -72,9 +72,11 @@ probes:
 
 smoke:
   entrypoint: [vllm, serve]
-  # With either cache on, a repeated image never reaches the encoder again.
+  # With either cache on, a repeated image never reaches the encoder again. On a GPU under 70 GB the default
+  # batch is smaller than one of Gemma 4's videos, and the server refuses to start.
   command: [&name "${MODEL:-google/gemma-4-31B-it}", --tensor-parallel-size, "${GPUS:-2}", --port, "8000",
-            --max-model-len, "8192", --no-enable-prefix-caching, --mm-processor-cache-gb, "0"]
+            --max-model-len, "8192", --max-num-batched-tokens, "8192",
+            --no-enable-prefix-caching, --mm-processor-cache-gb, "0"]
   port: 8000
   gpus: "${GPUS:-2}"
   ipc: host

@@ -1,4 +1,4 @@
-"""No real server runs here, so this checks what the smoke sections would start and send."""
+"""What the smoke sections start and send. tests/real_servers runs them."""
 
 import base64
 import io
@@ -42,7 +42,15 @@ def test_variables_choose_the_model_and_the_gpus(recipe):
 
 
 def test_gemma4_sends_a_jpeg_to_the_pil_backend():
-    assert "--disable-fast-image-processor" in load("gemma4").smoke.command
+    def command(**variables):
+        return read_server(load("gemma4").smoke, Variables(variables), engine_is_local=True).command
+
+    assert "--disable-fast-image-processor" in command()
+    for_sglang_1 = set(command(PIL_FLAG="--image-processor-backend=pil"))
+    assert for_sglang_1 ^ set(command()) == {
+        "--image-processor-backend=pil",
+        "--disable-fast-image-processor",
+    }
     assert [image_in(body).format for body in triggers("gemma4")] == ["JPEG"]
 
 
