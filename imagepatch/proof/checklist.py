@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 from imagepatch.proof.patched_recipe import Level, Subject
 from imagepatch.proof.results import Baseline, Entry, Ledger
-from imagepatch.proof.settings import read_hardware
 from imagepatch.proof.smoke.checks import SmokeChecks
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import ContainerSection, Probe
+from imagepatch.recipe import ContainerSection, Probe, read_hardware
 
 IMPORTS = "the image's Python imports the patched files"
 SERVER_IMPORTS = "the server's Python imports the patched files"

@@ -12,7 +12,6 @@ from imagepatch.proof.container_log import Output, new_output
 from imagepatch.proof.in_container import client
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Ledger
-from imagepatch.proof.settings import Readiness, read_readiness
 from imagepatch.proof.smoke.checks import (
     POLL_SECONDS,
     STILL_READY_PATIENCE,
@@ -21,6 +20,7 @@ from imagepatch.proof.smoke.checks import (
     send_requests,
 )
 from imagepatch.proof.variables import Variables
+from imagepatch.recipe import Readiness, read_readiness
 from imagepatch.support import Progress
 
 _NO_IMAGE = "--endpoint gives no image to run it in"

@@ -7,7 +7,7 @@ from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Entry
 from imagepatch.proof.runners.containers import Container
 from imagepatch.proof.runners.engine import Bench
-from imagepatch.proof.settings import Runtime
+from imagepatch.recipe import Runtime
 
 _HINT = "The server would not run the patch. Patch the copy that is imported, or remove what hides it."
 

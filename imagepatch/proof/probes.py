@@ -10,33 +10,7 @@ from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry
 from imagepatch.proof.runners.containers import NoAnswer
 from imagepatch.proof.runners.engine import Bench
-from imagepatch.proof.settings import Runtime, read_named_file, read_runtime
-from imagepatch.recipe import Probe
-
-
-@dataclass(frozen=True)
-class ProbeSettings:
-    source: str
-    runtime: Runtime
-    timeout: float
-    base_fails: str | None
-
-
-def read_probe(bench: Bench, probe: Probe) -> ProbeSettings:
-    variables = bench.variables
-    source = probe.code or ""
-    if probe.script is not None:
-        source = read_named_file(probe, "script", probe.script, variables).decode("utf-8", "surrogateescape")
-        if not source.strip():
-            raise probe.origin.error(
-                "script", f"{probe.script} is empty", "A probe with no code cannot fail."
-            )
-    return ProbeSettings(
-        source,
-        read_runtime(probe, variables, bench.is_local),
-        variables.optional(probe, "timeout"),
-        variables.optional(probe, "base_fails"),
-    )
+from imagepatch.recipe import ProbeSettings
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,8 @@ from imagepatch.image import Source, Stores, runs_on
 from imagepatch.proof.checklist import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
 from imagepatch.proof.patched_recipe import Level, PatchedFile, Runnable, Subject
 from imagepatch.proof.results import Ledger
-from imagepatch.proof.settings import Server, read_hardware, read_server
-from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Probe, Smoke
+from imagepatch.recipe import Probe, Server, Smoke, read_exchanges, read_hardware, read_probe, read_server
 from imagepatch.support import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -41,8 +39,6 @@ def preflight(stores: Stores, proofs: Sequence[tuple[list[Probe], Smoke | None]]
     """Stop now if a proof that is due cannot run: no engine, no GPU, an unset variable, a missing file."""
     if level == "static":
         return
-    from imagepatch.proof.probes import read_probe
-
     variables = Variables()
     bench = _bench(stores, variables, SILENT)
     stores.engine_to_change()
@@ -52,11 +48,10 @@ def preflight(stores: Stores, proofs: Sequence[tuple[list[Probe], Smoke | None]]
         bench.access_to(read_hardware(section, variables))
     for section in due:
         if isinstance(section, Probe):
-            read_probe(bench, section)
+            read_probe(section, variables)
         else:
-            read_server(section, variables, bench.is_local)
-            for request in section.requests:
-                read_exchange(request, variables)
+            read_server(section, variables)
+            read_exchanges(section, variables)
 
 
 def prove(
@@ -102,12 +97,12 @@ def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
 def _run(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Runnable) -> None:
     """Cheap proofs come first, and a failure spares the stages after it."""
     from imagepatch.proof.interpreter import prove_imports
-    from imagepatch.proof.probes import ProbeProof, read_probe
+    from imagepatch.proof.probes import ProbeProof
 
     ledger = agenda.ledger
     # Reading every setting first means that every secret is known before any output is.
     probes = [
-        (ProbeProof(bench, subject, read_probe(bench, probe), entry), baseline)
+        (ProbeProof(bench, subject, read_probe(probe, ledger.variables), entry), baseline)
         for subject, probe, entry, baseline in agenda.probes
     ]
     servers = _server_runs(bench, agenda, subjects)
@@ -140,7 +135,7 @@ def _server_runs(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject]) ->
     runs: dict[Server, ServerRun] = {}
     for checks in agenda.smokes:
         assert checks.subject.smoke
-        server = read_server(checks.subject.smoke, ledger.variables, bench.is_local)
+        server = read_server(checks.subject.smoke, ledger.variables)
         checks.read_exchanges(ledger.variables)
         runs.setdefault(server, ServerRun(bench, ledger, server)).recipes.append(checks)
     # A recipe with no smoke run of its own relies on every server that starts.

@@ -1,56 +1,53 @@
 """The caller's variables: expanded into settings on the way in, and masked in output on the way out."""
 
 import base64
+import html
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from itertools import pairwise
 from urllib.parse import quote, quote_plus
 
-from imagepatch.recipe import READERS, Section, expand, read_setting
+from imagepatch.recipe import SettingReader
 
-# Shorter values, such as a count of GPUs, are masked only where they stand alone.
-SHORT_VALUE = 4
+# A shorter secret is masked only where it stands alone.
+SHORT_VALUE = 3
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_SECRET_NAME = re.compile(
+    r"(?i)(token|key|pass|pwd?|pin|otp|pat)(?![a-z])|secret|pass[cpw]|auth|cred|cookie|bearer|session"
+)
+# Counts, ports, sizes, durations, fractions, lists of GPUs, and the words that switches take.
+_PLAIN_VALUE = re.compile(
+    r"(?i).{0,2}|(\d{1,5}(\.\d{1,3})?(ms|[smh]|[kmgt]i?b?)?)|\d{1,2}(,\d{1,2})+"
+    r"|true|false|yes|off|all|none|auto|host|cpu|cuda|debug|info|warning|error"
+)
 
 
-class Variables:
+def _is_plain_use(name: str, place: str) -> bool:
+    """Judged by its name, what it sets, the word that it is in and the one before, and a URL's `@`."""
+    words = ["", *place.split()]
+    near = [f"{before} {word}" for before, word in pairwise(words) if f"${{{name}" in word]
+    return not any(
+        _SECRET_NAME.search(text) or "}@" in text for text in [name, place.partition(" ")[0], *near]
+    )
+
+
+class Variables(SettingReader):
+    is_run = True
+
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
         self._environ = environ
         self._placeholders: dict[str, str] = {}
 
-    def is_set(self, name: str) -> bool:
-        return name in self._environ
-
-    def read(
-        self, section: Section, key: str, written: str, reader: Callable[[str], Any] | None = None
-    ) -> Any:
-        """Expand and read one text of a setting."""
-
-        def value_of(name: str, has_default: bool) -> str:
-            if not has_default and name not in self._environ:
-                raise section.origin.error(
-                    key,
-                    f"`{key}` needs the variable {name}, which is not set",
-                    f"Set it, or give a default with ${{{name}:-default}}. "
-                    "`--verify static` leaves out the proofs that need it.",
-                )
-            value = self._environ.get(name, "")
+    def value_of(self, name: str, place: str) -> str | None:
+        """A value is a secret unless it looks like a plain setting, and so do its name and its place."""
+        value = self._environ.get(name)
+        if value and not (_PLAIN_VALUE.fullmatch(value) and _is_plain_use(name, place)):
             self._remember(name, value)
-            return value
-
-        text = read_setting(section, key, written, written, partial(expand, value_of=value_of))
-        return read_setting(section, key, written, text, reader or READERS.get(key, str))
-
-    def optional(self, section: Section, key: str) -> Any:
-        written = getattr(section, key)
-        return None if written is None else self.read(section, key, written)
+        return value
 
     def _remember(self, name: str, value: str) -> None:
-        import html
-
         raw = os.fsencode(value)
         spellings = {
             value,

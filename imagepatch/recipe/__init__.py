@@ -1,51 +1,53 @@
 """Recipes: their model, loading from YAML, the schema and the bundled catalogue."""
 
-from imagepatch.recipe import proof_values
 from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes, find_recipes
 from imagepatch.recipe.conditions import PYTHON_SUFFIXES, Condition, FileAssertion, PackageRange
+from imagepatch.recipe.containers import (
+    Hardware,
+    ProbeSettings,
+    Readiness,
+    Runtime,
+    Server,
+    read_hardware,
+    read_probe,
+    read_readiness,
+    read_server,
+)
 from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
 from imagepatch.recipe.model import Example, RecipeDocument
 from imagepatch.recipe.nodes import Mapping, Node, Scalar, Sequence, collapse_hint, compose_all, decode
-from imagepatch.recipe.proof_values import READERS, Gpus, expand
-from imagepatch.recipe.proofs import (
-    IMAGE_READERS,
-    ContainerSection,
-    Expect,
-    Probe,
-    Ready,
-    Request,
-    Smoke,
-    image_settings,
-    read_setting,
-)
+from imagepatch.recipe.proof_values import Gpus, SettingReader
+from imagepatch.recipe.proofs import ContainerSection, Probe, Request, Smoke
+from imagepatch.recipe.requests import Exchange, read_exchange, read_exchanges
 from imagepatch.recipe.schema import recipe_schema
-from imagepatch.recipe.section import Section
 from imagepatch.recipe.steps import Patch, Step, Write
 
 __all__ = [
-    "IMAGE_READERS",
     "MAX_RECIPE_BYTES",
     "PYTHON_SUFFIXES",
-    "READERS",
     "SUFFIXES",
     "Condition",
     "ContainerSection",
     "Example",
-    "Expect",
+    "Exchange",
     "FileAssertion",
     "Gpus",
+    "Hardware",
     "Mapping",
     "Node",
     "PackageRange",
     "Patch",
     "Probe",
-    "Ready",
+    "ProbeSettings",
+    "Readiness",
     "Recipe",
     "RecipeDocument",
     "Request",
+    "Runtime",
     "Scalar",
-    "Section",
     "Sequence",
+    "Server",
+    "SettingReader",
     "Smoke",
     "Step",
     "Write",
@@ -53,12 +55,14 @@ __all__ = [
     "collapse_hint",
     "compose_all",
     "decode",
-    "expand",
     "find_recipes",
-    "image_settings",
     "load_recipes",
     "pinned_image",
-    "proof_values",
-    "read_setting",
+    "read_exchange",
+    "read_exchanges",
+    "read_hardware",
+    "read_probe",
+    "read_readiness",
+    "read_server",
     "recipe_schema",
 ]

@@ -16,11 +16,14 @@ from imagepatch.recipe.conditions import (
     make_condition,
     make_range,
 )
+from imagepatch.recipe.containers import read_probe, read_server
 from imagepatch.recipe.document import parse_document
 from imagepatch.recipe.extends import extend
 from imagepatch.recipe.model import Example, RecipeDocument
 from imagepatch.recipe.nodes import decode
-from imagepatch.recipe.proofs import Probe, Smoke, check_proofs
+from imagepatch.recipe.proof_values import SettingReader
+from imagepatch.recipe.proofs import Probe, Smoke
+from imagepatch.recipe.requests import read_exchanges
 from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import Step, make_step
 from imagepatch.support import sha256
@@ -200,7 +203,11 @@ class _Loader:
                 "edits", "the recipe has no `edits`", "Add an edit, or `include` another recipe."
             )
         document.smoke = document.smoke and _whole_smoke(document.smoke)
-        check_proofs(document.probes, document.smoke)
+        for probe in document.probes:
+            read_probe(probe, SettingReader())
+        if document.smoke:
+            read_server(document.smoke, SettingReader())
+            read_exchanges(document.smoke, SettingReader())
         edits = tuple(map(make_step, document.edits))
         files = list(dict.fromkeys(file for step in edits for file in step.files))
         conditions = document.fixed_when if isinstance(document.fixed_when, list) else [document.fixed_when]

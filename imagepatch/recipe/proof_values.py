@@ -3,7 +3,11 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from imagepatch.recipe.section import Section
+from imagepatch.support import Dialect, Unresolved, Unset, expand
 
 MAX_REPEAT = 10_000
 MAX_IMAGE_SIDE = 16_384
@@ -12,33 +16,12 @@ IMAGE_FORMATS = ("jpeg", "png", "webp", "gif", "bmp", "tiff")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)"
 _TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
-_VARIABLE_SYNTAX = re.compile(r"(\$\$\{|\$\{(?:[A-Za-z_][A-Za-z0-9_]*(?:\}|:-))?|\})")
-
-
-def expand(text: str, value_of: Callable[[str, bool], str]) -> str:
-    """Fill in ${NAME} and ${NAME:-default}. `value_of` is told whether there is a default."""
-    outputs = [""]
-    values: list[str] = []
-    for token in _VARIABLE_SYNTAX.split(text):
-        if token == "${":
-            raise ValueError("${NAME} or ${NAME:-default}; write $${ for a plain ${")
-        if token.startswith("${"):
-            in_unused_default = any(values)
-            has_default = token.endswith(":-")
-            value = "unused" if in_unused_default else value_of(token[2:].rstrip(":-}"), has_default)
-            if has_default:
-                values.append(value)
-                outputs.append("")
-            else:
-                outputs[-1] += value
-        elif token == "}" and values:
-            default = outputs.pop()
-            outputs[-1] += values.pop() or default
-        else:
-            outputs[-1] += "${" if token == "$${" else token
-    if values:
-        raise ValueError("a } to close ${NAME:-default}")
-    return outputs[0]
+_VARIABLES = Dialect(
+    marks=r"\$(?:(?P<plain>\$\{)|\{)",
+    braces=r"\$?\$\{|\}",
+    reference=r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?:(?P<operator>:-)(?P<word>.*))?",
+    max_nesting=200,
+)
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:
@@ -148,3 +131,62 @@ READERS: Mapping[str, Callable[[str], Any]] = {
     "volumes": volume,
 }
 """By key: what a setting of that name, or each item of its list, must be."""
+
+
+class SettingReader:
+    """Reads the texts of settings as a recipe loads. A run reads them with a subclass that knows more."""
+
+    is_run = False
+    """Until then variables and files are not known, and something valid stands in for them."""
+    engine_is_local = True
+
+    def value_of(self, name: str, place: str) -> str | None:
+        """`place` is the text that the variable is used in, after the name of what it sets."""
+        return ""
+
+    def read(
+        self,
+        section: Section,
+        key: str,
+        written: str,
+        reader: Callable[[str], Any] | None = None,
+        label: str = "",
+    ) -> Any:
+        """An error shows only what was written, which holds no secret."""
+        reader = reader or READERS.get(key, str)
+        origin = section.origin.of(label if key == "env" else key)
+        text = written
+        try:
+            text = expand(written, lambda name: self.value_of(name, f"{label} {written}"), _VARIABLES)
+            if not self.is_run and "${" in written:
+                for stand_in in ("100", "/a", "png"):
+                    with suppress(ValueError):
+                        return reader(stand_in)
+            return reader(text)
+        except Unset as unset:
+            raise origin.error(
+                key,
+                f"`{key}` needs the variable {unset.name}, which is not set",
+                f"Set it, or give a default with ${{{unset.name}:-default}}. "
+                "`--verify static` leaves out the proofs that need it.",
+            ) from None
+        except Unresolved as error:
+            hint = f"Expected ${{NAME}} or ${{NAME:-default}}, but {error}. Write $${{ for a plain ${{."
+        except ValueError as error:
+            hint = f"Expected {error}."
+        what = f"`{written}`" if written == text else f"the value of `{written}`"
+        raise origin.error(key, f"`{key}` cannot be {what}", hint)
+
+    def optional(self, section: Section, key: str) -> Any:
+        written = getattr(section, key)
+        return None if written is None else self.read(section, key, written)
+
+    def file(self, section: Section, key: str, written: str) -> bytes:
+        """One of the caller's files, which lie relative to the recipe."""
+        path = self.read(section, key, written)
+        try:
+            return section.origin.beside(path).read_bytes() if self.is_run else b"pass"
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            hint = "The path is relative to the recipe, on this machine."
+            raise section.origin.error(key, f"cannot read {written}: {cause}", hint) from None

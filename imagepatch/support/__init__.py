@@ -1,6 +1,7 @@
 """Plumbing that knows nothing of images or Python: file trees, atomic writes, progress and signals."""
 
 from imagepatch.support.bundled_files import bundled
+from imagepatch.support.expansion import Dialect, Unresolved, Unset, expand
 from imagepatch.support.files import (
     MAX_FILE_BYTES,
     MAX_SYMLINKS,
@@ -41,6 +42,7 @@ __all__ = [
     "STAGE_PREFIX",
     "Change",
     "Changes",
+    "Dialect",
     "Entry",
     "Files",
     "FolderFiles",
@@ -52,9 +54,12 @@ __all__ = [
     "SymlinkLoopError",
     "Task",
     "Transaction",
+    "Unresolved",
+    "Unset",
     "ahead",
     "bundled",
     "disk_errors",
+    "expand",
     "in_parallel",
     "kind_of",
     "locked",

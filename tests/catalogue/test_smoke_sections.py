@@ -8,9 +8,9 @@ import re
 import pytest
 from PIL import Image
 
-from imagepatch.proof.settings import read_server
-from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
+from imagepatch.recipe.containers import read_server
+from imagepatch.recipe.requests import read_exchange
 from tests.catalogue.releases import CHECKED, load
 
 
@@ -30,12 +30,12 @@ def test_variables_choose_the_model_and_the_gpus(recipe):
     smoke = load(recipe).smoke
     variables = Variables({"MODEL": "ours/model", "GPUS": "4"})
 
-    server = read_server(smoke, variables, engine_is_local=True)
+    server = read_server(smoke, variables)
 
     assert re.search(r"ours/model --(tp|tensor-parallel-size) 4 ", " ".join(server.command))
     assert f"--port {server.port}" in " ".join(server.command)
     assert server.runtime.hardware.gpus_needed == 4
-    assert read_server(smoke, Variables({}), engine_is_local=True).runtime.hardware.gpus_needed in (1, 2)
+    assert read_server(smoke, Variables({})).runtime.hardware.gpus_needed in (1, 2)
     for request in smoke.requests:
         for member in read_exchange(request, variables).members:
             assert json.loads(base64.b64decode(member["body"])).get("model") in (None, "ours/model")

@@ -5,10 +5,10 @@ import pytest
 import yaml
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.settings import read_server
-from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import load_recipes, recipe_schema
+from imagepatch.recipe.containers import read_server
+from imagepatch.recipe.requests import read_exchange
 from tests.proof.shop import write_files
 
 HEAD = "name: x\nedits: [{file: a.py, delete: a}]\n"
@@ -33,7 +33,7 @@ def extending(folder, settings, base=BASE, target="other/base.yaml"):
 
 
 def server(smoke):
-    return read_server(smoke, Variables({"C": "mine"}), True)
+    return read_server(smoke, Variables({"C": "mine"}))
 
 
 def test_only_the_keys_given_change_and_paths_stay_beside_their_recipe(tmp_path):

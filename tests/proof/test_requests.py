@@ -14,10 +14,10 @@ from imagepatch.proof.container_log import Output
 from imagepatch.proof.endpoint import prove_endpoint
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.smoke import checks as smoke_module
-from imagepatch.proof.smoke.requests import read_exchange
 from imagepatch.proof.variables import Variables
 from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import load_recipes
+from imagepatch.recipe.requests import read_exchange
 from imagepatch.support.progress import SILENT, Progress, Task
 from tests.proof.shop import BUGGY, PROBE, TOTAL, free_port, results, serving_here, smoke, write_recipe
 from tests.support.programs import report_of

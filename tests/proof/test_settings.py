@@ -10,8 +10,8 @@ import pytest
 from imagepatch.errors import UsageError
 from imagepatch.proof.container_log import new_output
 from imagepatch.proof.runners.hardware import ways_to_ask
-from imagepatch.proof.settings import read_hardware, read_runtime, read_server
 from imagepatch.proof.variables import Variables
+from imagepatch.recipe.containers import read_hardware, read_runtime, read_server
 from imagepatch.recipe.load import parse_recipe
 from imagepatch.recipe.proofs import Probe, Smoke
 
@@ -74,9 +74,15 @@ def test_expansion(written, expanded):
     assert Variables(ENVIRON).read(Smoke(requests=[]), "ipc", written) == expanded
 
 
-def test_a_name_that_cannot_be_expanded_is_refused():
-    with pytest.raises(UsageError, match="`env` cannot be"):
-        read_runtime(smoke("env: [A-B]"), Variables({"A-B": "c"}), True)
+@pytest.mark.parametrize(
+    ("env", "passed"),
+    [
+        ("{A: '${UNSET:-}', B: '${EMPTY}', C: '', D: '${A:-}'}", {"C": "", "D": "apple"}),
+        ("['B=${UNSET:-}', EMPTY, UNSET, C=, A]", {"C": "", "A": "apple"}),
+    ],
+)
+def test_a_variable_that_expands_to_nothing_is_left_unset_and_one_written_empty_is_not(env, passed):
+    assert dict(read_runtime(smoke(f"env: {env}"), Variables(ENVIRON)).env) == passed
 
 
 @pytest.mark.parametrize("spell", [html.escape, lambda text: repr(text.encode())[2:-1]])
@@ -88,21 +94,23 @@ def test_a_secret_is_masked_in_an_error_page_and_as_bytes(spell):
 
 def test_a_bad_value_is_named_by_its_variable():
     with pytest.raises(UsageError, match=r"`port` cannot be the value of `\$\{A\}`$"):
-        read_server(smoke("port: '${A}'"), Variables(ENVIRON), True)
+        read_server(smoke("port: '${A}'"), Variables(ENVIRON))
 
 
 def test_spellings_of_the_same_server_are_equal():
     one = smoke("command: \"run '${A} pie'\", env: [A, UNSET, B=1], shm_size: 1g, ready: {timeout: 1m30s}")
     other = smoke("command: [run, apple pie], env: {B: 1, A: apple}, shm_size: 1024mb, ready: {timeout: 90}")
-    assert read_server(one, Variables(ENVIRON), True) == read_server(other, Variables(ENVIRON), True)
+    assert read_server(one, Variables(ENVIRON)) == read_server(other, Variables(ENVIRON))
 
 
 def test_a_relative_volume_needs_a_local_engine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     section = smoke("volumes: ['./a:/a:ro', 'named:/b', /c]")
-    assert read_runtime(section, Variables(), True).volumes == (f"{tmp_path}/a:/a:ro", "named:/b", "/c")
+    assert read_runtime(section, Variables()).volumes == (f"{tmp_path}/a:/a:ro", "named:/b", "/c")
+    variables = Variables()
+    variables.engine_is_local = False
     with pytest.raises(UsageError, match="the engine runs on another"):
-        read_runtime(section, Variables(), False)
+        read_runtime(section, variables)
 
 
 def masking(value):
@@ -125,8 +133,32 @@ def test_a_secret_is_masked_however_it_is_written():
     assert mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "${KEY}"
 
 
-def test_a_short_value_is_masked_where_it_stands_alone():
+def test_a_short_secret_is_masked_where_it_stands_alone():
     assert masking("1").mask("tp=1 at 127.0.0.1, 10 or 1.") == "tp=${KEY} at 127.0.0.1, 10 or ${KEY}."
+
+
+@pytest.mark.parametrize(
+    ("settings", "value", "is_secret"),
+    [
+        ("gpus: '${X}', command: [serve, --tp, '${X}']", "1", False),
+        ("command: 'serve --api-key k --port ${X}', port: '${X}'", "30000", False),
+        ("command: [serve, --max-num-batched-tokens, '${X}']", "8192", False),
+        ("env: {CUDA_VISIBLE_DEVICES: '${X}'}", "0,1", False),
+        ("ready: {timeout: '${X}'}", "20m", False),
+        ("env: {LEVEL: '${X}'}", "INFO", False),
+        ("env: {LEVEL: '${X}'}", "hunter2", True),
+        ("env: {A: '${X}'}", "493817", True),
+        ("env: [DB_PASSWORD]", "12", True),
+        ("env: {HF_TOKEN: '${X}'}", "1234", True),
+        ("command: [serve, --api-key, '${X}']", "1234", True),
+        ("command: 'serve --api-key=${X}'", "abc", True),
+        ("env: {PROXY: 'http://me:${X}@proxy'}", "1234", True),
+    ],
+)
+def test_secrets_are_masked_and_plain_settings_are_not(settings, value, is_secret):
+    variables = Variables({"X": value, "DB_PASSWORD": value})
+    read_server(smoke(settings), variables)
+    assert (value not in variables.mask(f"pid={value} ")) == is_secret
 
 
 def test_shortening_a_log_never_shows_part_of_a_secret():

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from imagepatch.audit.fleet.documents import entries, items, read_documents, text
 from imagepatch.audit.fleet.service import Gap, Service
-from imagepatch.audit.fleet.variables import Unresolved, Variables, expand, with_env_files
+from imagepatch.audit.fleet.variables import Variables, interpolate, with_env_files
 from imagepatch.errors import UsageError, did_you_mean
 from imagepatch.recipe import Mapping, Node, Scalar, collapse_hint
+from imagepatch.support import Unresolved
 
 MAX_DEPTH = 32
 _DEFAULT_NAMES = ("compose", "docker-compose")
@@ -127,7 +128,7 @@ class _Reader:
 def _service(name: str, settings: dict[str, Node], variables: Variables) -> Service:
     given = {key: text(node) for key, node in settings.items() if node.tag != "!reset"}
     try:
-        image = expand(given.get("image", ""), variables).strip()
+        image = interpolate(given.get("image", ""), variables).strip()
     except Unresolved as reason:
         return Service(name, None, Gap.UNRESOLVED, f"its image is `{given['image']}`, and {reason}")
     if image:
@@ -142,7 +143,7 @@ def _service(name: str, settings: dict[str, Node], variables: Variables) -> Serv
 def _platform(written: str, variables: Variables) -> str | None:
     """Compose takes a system or an architecture alone, and an unset variable for no choice."""
     try:
-        platform = expand(written, variables).strip()
+        platform = interpolate(written, variables).strip()
     except Unresolved:
         return None
     if platform in ("", "linux"):
@@ -152,7 +153,7 @@ def _platform(written: str, variables: Variables) -> str | None:
 
 def _setting(path: Path, node: Node, variables: Variables) -> str:
     try:
-        value = expand(text(node), variables)
+        value = interpolate(text(node), variables)
     except Unresolved as reason:
         raise _error(
             path, node, f"cannot read `{text(node)}`: {reason}", "Set it, or put it in .env."

@@ -1,7 +1,6 @@
 """Compose's variables: where their values come from, and how they expand."""
 
 import io
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -9,17 +8,17 @@ from dotenv.parser import parse_stream
 
 from imagepatch.audit.fleet.documents import read_text
 from imagepatch.errors import UsageError
+from imagepatch.support import Dialect, Unresolved, expand
 
-MAX_LENGTH = 4096
-MAX_NESTING = 20
-_REFERENCE = re.compile(r"\$(?:(?P<dollar>\$)|(?P<bare>[A-Za-z_]\w*)|\{)")
-_BRACED = re.compile(r"(?P<name>[A-Za-z_]\w*)(?:(?P<colon>:?)(?P<operator>[-+?])(?P<word>.*))?", re.DOTALL)
+_COMPOSE = Dialect(
+    marks=r"\$(?:(?P<plain>\$)|(?P<bare>[A-Za-z_]\w*)|\{)",
+    braces=r"\$\{|\}",
+    reference=r"(?P<name>[A-Za-z_]\w*)(?:(?P<operator>:?[-+?])(?P<word>.*))?",
+    max_nesting=20,
+    max_length=4096,
+)
 
-Variables = Mapping[str, "str | Unresolved"]
-
-
-class Unresolved(Exception):
-    """Compose would refuse this text, or put nothing where a value is meant."""
+Variables = Mapping[str, str | Unresolved]
 
 
 def with_env_files(outer: Variables, paths: Iterable[Path]) -> Variables:
@@ -36,54 +35,18 @@ def with_env_files(outer: Variables, paths: Iterable[Path]) -> Variables:
                 )
             if binding.key and binding.value is not None:
                 try:
-                    found[binding.key] = expand(binding.value, {**found, **outer})
+                    found[binding.key] = interpolate(binding.value, {**found, **outer})
                 except Unresolved as reason:
                     # It matters only if an image's name uses it.
                     found[binding.key] = reason
     return {**found, **outer}
 
 
-def expand(text: str, variables: Variables) -> str:
-    result, position = "", 0
-    while match := _REFERENCE.search(text, position):
-        result += text[position : match.start()]
-        position = match.end()
-        if match["dollar"]:
-            result += "$"
-        elif match["bare"]:
-            result += _value(match["bare"], variables)
-        else:
-            end = _closing_brace(text, position)
-            result += _value(text[position:end], variables)
-            position = end + 1
-        if len(result) > MAX_LENGTH:
-            raise Unresolved(f"its variables expand to over {MAX_LENGTH} characters")
-    return result + text[position:]
+def interpolate(text: str, variables: Variables) -> str:
+    def value_of(name: str) -> str | None:
+        value = variables.get(name)
+        if isinstance(value, Unresolved):
+            raise Unresolved(str(value))
+        return value
 
-
-def _closing_brace(text: str, start: int) -> int:
-    depth = 1
-    for brace in re.compile(r"\$\{|\}").finditer(text, start):
-        depth += -1 if brace[0] == "}" else 1
-        if depth == 0:
-            return brace.start()
-        if depth > MAX_NESTING:
-            raise Unresolved(f"its variables nest over {MAX_NESTING} deep")
-    raise Unresolved("a `${` is never closed")
-
-
-def _value(reference: str, variables: Variables) -> str:
-    parts = _BRACED.fullmatch(reference)
-    if not parts:
-        raise Unresolved(f"`${{{reference}}}` is no variable")
-    value = variables.get(parts["name"])
-    if isinstance(value, Unresolved):
-        raise Unresolved(str(value))
-    is_set = bool(value) if parts["colon"] else value is not None
-    if parts["operator"] == "+":
-        return expand(parts["word"], variables) if is_set else ""
-    if is_set:
-        return value or ""
-    if parts["operator"] == "-":
-        return expand(parts["word"], variables)
-    raise Unresolved(f"the variable {parts['name']} is not set")
+    return expand(text, value_of, _COMPOSE)

@@ -11,8 +11,8 @@ from imagepatch.proof.container_log import Output, new_output, quoted
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer, running
 from imagepatch.proof.runners.hardware import GPU_HINT, find_access
-from imagepatch.proof.settings import Hardware, Runtime
 from imagepatch.proof.variables import Variables
+from imagepatch.recipe import Hardware, Runtime
 from imagepatch.support import Progress
 
 # Stdin closes when imagepatch dies, however it dies, and the container ends with all that runs in it.
@@ -25,11 +25,8 @@ class Bench:
         self.engine = engine
         self.variables = variables
         self.progress = progress
+        variables.engine_is_local = engine.api.base_url.startswith("http+docker://local")
         self._access: dict[Hardware, dict[str, Any]] = {}
-
-    @property
-    def is_local(self) -> bool:
-        return self.engine.api.base_url.startswith("http+docker://local")
 
     def access_to(self, hardware: Hardware) -> dict[str, Any]:
         if hardware not in self._access:

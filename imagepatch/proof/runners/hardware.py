@@ -13,9 +13,8 @@ from imagepatch.errors import SurroundingsError
 from imagepatch.image.stores.engine import Engine, engine_errors, remove_tag, temporary_tag
 from imagepatch.proof.container_log import new_output
 from imagepatch.proof.runners.containers import CannotStart, running
-from imagepatch.proof.settings import Hardware
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Gpus
+from imagepatch.recipe import Gpus, Hardware
 from imagepatch.support import signals_put_off
 
 GPU_HINT = (

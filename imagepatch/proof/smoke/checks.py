@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 from imagepatch.proof.container_log import Output, quoted, shorten
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry, Ledger
-from imagepatch.proof.settings import Readiness
-from imagepatch.proof.smoke.requests import Exchange, read_exchange
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Request
+from imagepatch.recipe import Exchange, Readiness, Request, read_exchange
 from imagepatch.support import Progress
 
 POLL_SECONDS = 3.0

@@ -13,7 +13,6 @@ from imagepatch.proof.patched_recipe import Runnable, Subject
 from imagepatch.proof.results import Entry, Ledger
 from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer
 from imagepatch.proof.runners.engine import Bench
-from imagepatch.proof.settings import Server
 from imagepatch.proof.smoke.checks import (
     AFTERMATH_SECONDS,
     ServerGone,
@@ -23,7 +22,7 @@ from imagepatch.proof.smoke.checks import (
     await_ready,
     send_requests,
 )
-from imagepatch.proof.smoke.requests import Exchange
+from imagepatch.recipe import Exchange, Server
 
 Steps = list[tuple[Step, Exchange]]
 
