@@ -10,19 +10,17 @@ from msgspec import structs
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats import (
     HOLDING,
-    PREDICATE_TYPE,
     STATEMENT_MEDIA_TYPE,
-    STATEMENT_TYPE,
     Attestation,
     AttestedReport,
     Check,
     RecipeReport,
     Result,
-    Statement,
+    decode_statement,
     not_run,
     static_check,
 )
-from imagepatch.image import DIGEST, Descriptor, Image, Repository
+from imagepatch.image import DIGEST, Descriptor, Image, Reference, Repository, Source, Stores
 
 _PROOF_KINDS = ("interpreter", "probe", "smoke")
 
@@ -42,18 +40,21 @@ class Evidence(NamedTuple):
     @property
     def attestations(self) -> list[Attestation]:
         return [
-            Attestation(digest=digest, command=report.command, created=report.created, ok=_passed(report))
+            Attestation(digest=digest, command=report.command, created=report.created, ok=report.has_passed)
             for digest, report in self.found
         ]
 
     def without_passes(self, lack: str) -> "Evidence":
-        return Evidence([each for each in self.found if not _passed(each.report)], self.notes, lack)
+        return Evidence([each for each in self.found if not each.report.has_passed], self.notes, lack)
 
 
-NO_REGISTRY = Evidence(lack="attestations are kept in a registry, and the image was not read from one")
+_NO_REGISTRY = Evidence(lack="attestations are kept in a registry, and the image was not read from one")
 
 
-def gather(repository: Repository, image: Image) -> Evidence:
+def evidence_of(stores: Stores, source: Source, image: Image) -> Evidence:
+    if source.origin is None or source.not_portable:
+        return _NO_REGISTRY
+    repository = stores.registries.repository(source.origin)
     found, notes = [], []
     try:
         for referrer in repository.referrers(image.digest, STATEMENT_MEDIA_TYPE):
@@ -64,11 +65,23 @@ def gather(repository: Repository, image: Image) -> Evidence:
                 notes.append(not_run(f"the attestation {referrer.digest}", f"set aside: {error}"))
     except SurroundingsError as error:
         # The one that could not be read may be a failure, so those read so far count for nothing.
-        return unavailable(error)
+        return _unavailable(error)
     return Evidence(sorted(found, key=lambda each: (each.report.created, each.digest)), notes)
 
 
-def unavailable(error: SurroundingsError) -> Evidence:
+def evidence_of_pulled(stores: Stores, origin: Reference | None, image: Image) -> Evidence:
+    """For an image that the engine says it pulled from `origin`."""
+    if origin is None:
+        return _NO_REGISTRY
+    try:
+        source = stores.open(f"docker://{origin}", image.platform)
+    except SurroundingsError as error:
+        return _unavailable(error)
+    is_same = source.images[0].config_digest == image.config_digest
+    return evidence_of(stores, source, source.images[0]) if is_same else _NO_REGISTRY
+
+
+def _unavailable(error: SurroundingsError) -> Evidence:
     return Evidence(lack=f"the attestations could not be read: {error.message}")
 
 
@@ -78,40 +91,28 @@ def _report(repository: Repository, referrer: Descriptor, image: Image) -> Attes
     (layer,) = map(Descriptor.from_json, (dict(each) for each in manifest["layers"]))
     if not DIGEST.fullmatch(layer.digest) or not isinstance(layer.size, int):
         raise ValueError("its manifest is malformed")
-    statement = msgspec.json.decode(repository.get_small_blob(layer), type=Statement[msgspec.Raw])
-    if (statement.type, statement.predicate_type) != (STATEMENT_TYPE, PREDICATE_TYPE):
+    report = decode_statement(repository.get_small_blob(layer), image.digest)
+    if report is None:
         return None
-    subjects = {f"sha256:{subject.digest.get('sha256')}" for subject in statement.subject}
-    if manifest["subject"]["digest"] != image.digest or image.digest not in subjects:
+    if manifest["subject"]["digest"] != image.digest:
         raise ValueError("it is about another image")
-    report = msgspec.json.decode(statement.predicate, type=AttestedReport)
     report.checks = [check for check in report.checks if check.platform in (None, image.platform)]
     return report
-
-
-def _passed(report: AttestedReport) -> bool:
-    return (
-        report.ok and not report.error and all(check.result is not Result.FAILED for check in report.checks)
-    )
 
 
 def attested_checks(evidence: Evidence, recipes: Sequence[RecipeReport]) -> Iterator[Check]:
     """Every attested failure, and for each fix that holds the fullest run of each kind of proof."""
     yield from evidence.notes
+    disputed: set[str] = set()
     for attested in evidence.found:
         failures = [check for check in attested.report.checks if check.result is Result.FAILED]
+        # A pass elsewhere does not answer a failure on the same digest.
+        disputed.update(check.recipe for check in failures)
         yield from (_marked(check, attested) for check in failures)
-        if not failures and not _passed(attested.report):
+        if not failures and not attested.report.has_passed:
             reason = attested.report.error.message if attested.report.error else "it gives no reason"
             yield static_check(f"the unsigned attestation {attested.digest} reports success", [reason])
-    passed = [attested for attested in evidence.found if _passed(attested.report)]
-    # A pass elsewhere does not answer a failure on the same digest.
-    disputed = {
-        check.recipe
-        for each in evidence.found
-        for check in each.report.checks
-        if check.result is Result.FAILED
-    }
+    passed = [attested for attested in evidence.found if attested.report.has_passed]
     for recipe in recipes:
         if recipe.outcome in HOLDING and recipe.name not in disputed:
             untested = Check("smoke", recipe.name, "tests", Result.NOT_RUN, evidence.lack)
@@ -127,12 +128,8 @@ def _fullest(passed: Sequence[Attested], recipe: RecipeReport) -> Iterator[Check
     ]
     for kind in _PROOF_KINDS:
         runs = (
-            [
-                _marked(c, attested)
-                for c in attested.report.checks
-                if (c.kind, c.recipe) == (kind, recipe.name)
-            ]
-            for attested in same
+            [_marked(c, each) for c in each.report.checks if (c.kind, c.recipe) == (kind, recipe.name)]
+            for each in same
         )
         yield from max(runs, key=lambda run: sum(check.result is Result.PASSED for check in run), default=[])
 

@@ -4,10 +4,18 @@ import posixpath
 import threading
 from collections.abc import Collection, Sequence
 
-from imagepatch.audit.serving import Serving
+from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
 from imagepatch.formats import HOLDING, Check, Outcome, RecipeReport, Record, fails, not_run, static_check
-from imagepatch.plan import RecipeFiles, StepRunner, Workspace, is_unclear, last_applied, vouches, why_not
+from imagepatch.plan import (
+    intact_entry,
+    is_unclear,
+    recipe_report,
+    try_steps,
+    why_not,
+    why_retired,
+    why_undone,
+)
 from imagepatch.python_env import Environment, Found, Missing, find_named, is_folder, other_copies
 from imagepatch.recipe import Recipe, Write
 from imagepatch.rewrite import Codemod
@@ -20,14 +28,14 @@ _STRONGEST_FIRST = (Outcome.CLAIMED, Outcome.PRESENT, Outcome.RETIRED, Outcome.I
 Verdict = tuple[Outcome, str]
 
 
-def required_recipes(
-    recipes: Sequence[Recipe], serving: Serving, records: Collection[Record]
+def check_required(
+    recipes: Sequence[Recipe], served: ServedFiles, records: Collection[Record]
 ) -> tuple[list[RecipeReport], list[Check]]:
     """Each recipe sees the files as they are, never as another recipe would leave them."""
     reports: dict[str, RecipeReport] = {}
     checks: list[Check] = []
     for recipe in recipes:
-        report = reports[recipe.name] = _Evaluation(recipe, serving, records).report()
+        report = reports[recipe.name] = _Evaluation(recipe, served, records).report()
         _count_includes(recipe, report, [reports[each.name] for each in recipe.includes])
         name = "the required fix is there"
         if report.outcome in (Outcome.CLAIMED, Outcome.INAPPLICABLE):
@@ -36,7 +44,7 @@ def required_recipes(
             problems = [f"{report.outcome}: {report.detail}"] if fails(report) else []
             checks.append(static_check(name, problems, recipe.name))
         if report.outcome in HOLDING:
-            checks += serving.doubts(recipe.name, recipe.edited_files, recipe.python)
+            checks += served.doubts(recipe.name, recipe.edited_files, recipe.python)
     return list(reports.values()), checks
 
 
@@ -51,19 +59,12 @@ def _count_includes(recipe: Recipe, report: RecipeReport, included: list[RecipeR
 
 
 class _Evaluation:
-    def __init__(self, recipe: Recipe, serving: Serving, records: Collection[Record]) -> None:
+    def __init__(self, recipe: Recipe, served: ServedFiles, records: Collection[Record]) -> None:
         self._recipe = recipe
-        self._serving = serving
+        self._served = served
         self._records = records
-        self._environment = serving.environment(recipe.python)
-        document = recipe.document
-        self._report = RecipeReport(
-            name=recipe.name,
-            outcome=Outcome.MISSING,
-            summary=document.summary.strip(),
-            links=document.links,
-            hash=recipe.hash,
-        )
+        self._environment = served.environment(recipe.python)
+        self._report = recipe_report(recipe, Outcome.MISSING)
 
     def report(self) -> RecipeReport:
         report, recipe = self._report, self._recipe
@@ -72,11 +73,11 @@ class _Evaluation:
             with _MATCHING:
                 report.outcome, report.detail = self._verdict()
             if not fails(report) and report.outcome is not Outcome.INAPPLICABLE:
-                for bypass in self._serving.bypasses(recipe.edited_files, recipe.python):
+                for bypass in self._served.bypasses(recipe.edited_files, recipe.python):
                     report.outcome, report.detail = Outcome.MISSING, bypass
         except UsageError as error:
             # The image lacks the recipe's `python`.
-            self._environment = self._serving.environment(None)
+            self._environment = self._served.environment(None)
             report.outcome, report.detail = self._absent() or (Outcome.AMBIGUOUS, error.message)
         return report
 
@@ -88,14 +89,20 @@ class _Evaluation:
         ]
         for place in places:
             if isinstance(place, Found):
-                self._serving.files.read(place.path)
+                self._served.files.read(place.path)
                 owners += [place.distribution] if place.distribution else []
         self._report.packages = dict(sorted({each.name: each.version for each in owners}.items()))
 
     def _verdict(self) -> Verdict:
-        retired = self._retired()
-        if not self._is_vouched():
+        recipe, files = self._recipe, self._served.files
+        reason = why_retired(recipe, self._environment)
+        retired = (Outcome.RETIRED, reason) if reason else None
+        entries = ((record, intact_entry(record, recipe, self._environment)) for record in self._records)
+        record, entry = next(((record, entry) for record, entry in entries if entry), (None, None))
+        if not record or not entry:
             return retired or self._outside_requires() or self._absent() or self._by_files()
+        undone = next(filter(None, (why_undone(record, entry, f, files, recipe) for f in entry.files)), None)
+        self._report.diff = "" if undone else entry.diff
         outcome, detail = self._by_files()
         if outcome is Outcome.PRESENT:
             return outcome, detail
@@ -103,7 +110,7 @@ class _Evaluation:
             return retired
         if any(edit.outcome is Outcome.MISSING for edit in self._report.edits):
             return Outcome.MISSING, f"{detail}, whatever the record says"
-        if failure := self._failed_assertion():
+        if failure := undone or self._failed_assertion():
             return Outcome.MISSING, failure
         for edit in self._report.edits:
             if not edit.outcome.ok:
@@ -113,32 +120,10 @@ class _Evaluation:
             "the files are as the record gives them, but cannot show this edit by themselves",
         )
 
-    def _is_vouched(self) -> bool:
-        recipe, files = self._recipe, self._serving.files
-        for record in self._records:
-            entry = last_applied(record, recipe.hash)
-            if (
-                recipe.edits
-                and entry
-                and vouches(record, entry, recipe.edited_files, files, self._environment)
-            ):
-                self._report.diff = entry.diff
-                return True
-        return False
-
-    def _retired(self) -> Verdict | None:
-        conditions, environment = self._recipe.fixed_when, self._environment
-        unmet = (
-            is_unclear(c, environment) or why_not(c, self._serving.files, environment) for c in conditions
-        )
-        if not conditions or any(unmet):
-            return None
-        return Outcome.RETIRED, "fixed upstream: " + " and ".join(map(str, conditions))
-
     def _outside_requires(self) -> Verdict | None:
         environment = self._environment
         for wanted in self._recipe.requires:
-            finding = why_not(wanted, self._serving.files, environment)
+            finding = why_not(wanted, environment)
             if finding and is_unclear(wanted, environment):
                 return Outcome.AMBIGUOUS, finding.message
             # A checkout has no metadata. Its version is unknown, which excuses nothing.
@@ -169,9 +154,8 @@ class _Evaluation:
 
     def _by_files(self) -> Verdict:
         recipe, report = self._recipe, self._report
-        runner = StepRunner(RecipeFiles(Workspace(self._serving.files, self._serving.launch), recipe.python))
         steps = [step for step in recipe.edits if not isinstance(step.edit, Codemod)]
-        report.edits = [edit for step in steps for edit in runner.run(step)]
+        report.edits = try_steps(steps, self._served.files, self._served.launch, recipe.python)
         needed = [edit for edit in report.edits if edit.outcome is Outcome.APPLIED]
         for edit in needed:
             edit.outcome = Outcome.MISSING
@@ -181,16 +165,14 @@ class _Evaluation:
         if failed := next((edit for edit in report.edits if not edit.outcome.ok), None):
             return failed.outcome, failed.message
         if len(steps) < len(recipe.edits):
-            return (
-                Outcome.MISSING,
-                "an audit runs no codemod, and neither a record nor `fixed_when` shows this one",
-            )
+            detail = "an audit runs no codemod, and neither a record nor `fixed_when` shows this one"
+            return Outcome.MISSING, detail
         failure = self._failed_assertion()
         return (Outcome.MISSING, failure) if failure else (Outcome.PRESENT, "")
 
     def _failed_assertion(self) -> str | None:
         for assertion in self._recipe.asserts:
-            if finding := why_not(assertion, self._serving.files, self._environment):
+            if finding := why_not(assertion, self._environment):
                 return f"the assertion that {assertion} fails: {finding.message}"
         return None
 

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from imagepatch.audit.fleet.read import read_fleet
 from imagepatch.audit.fleet.service import Gap, Service
-from imagepatch.audit.running_containers import Container, running_containers
 from imagepatch.image import Stores
+
+if TYPE_CHECKING:
+    from imagepatch.audit.running_containers import Container
 
 
 class Scope(NamedTuple):
     images: Sequence[str]
     services: Sequence[Service]
-    containers: Sequence[Container]
+    containers: Sequence["Container"]
     skipped: list[str]
 
 
@@ -30,15 +32,10 @@ def choose_scope(
         return not matches
 
     listed = [(path, service) for path in dict.fromkeys(fleet_files) for service in read_fleet(path)]
-    defined = {service.name for _, service in listed if service.gap is not Gap.FRAGMENT}
-    in_others = {
-        (path, service)
-        for path, service in listed
-        if service.gap is Gap.FRAGMENT
-        and service.name in defined
-        and all(other.gap is Gap.FRAGMENT for at, other in listed if (at, other.name) == (path, service.name))
-    }
-    listed = [each for each in listed if each not in in_others]
+    # A file that only adds to a service leaves its image to the file that defines it.
+    defined = {(path, service.name) for path, service in listed if service.gap is not Gap.FRAGMENT}
+    names = {name for _, name in defined}
+    listed = [(path, each) for path, each in listed if (path, each.name) in defined or each.name not in names]
     files_with = Counter(name for _, name in {(path, service.name) for path, service in listed})
     services = []
     for path, service in listed:
@@ -46,7 +43,10 @@ def choose_scope(
         name = f"{path}:{service.name}" if files_with[service.name] > 1 else service.name
         if is_kept([name, service.name]):
             services.append(service._replace(name=name))
-    containers = (
-        [each for each in running_containers(stores.engine()) if is_kept(each.services)] if running else []
-    )
+    containers = []
+    if running:
+        # It imports the Docker client, which nothing else in an audit needs.
+        from imagepatch.audit.running_containers import running_containers
+
+        containers = [each for each in running_containers(stores.engine()) if is_kept(each.services)]
     return Scope(images, services, containers, skipped)

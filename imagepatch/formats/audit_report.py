@@ -22,7 +22,7 @@ class Attestation(Struct, kw_only=True):
     """No signature is checked, so this is never true."""
 
 
-class Row(Report, kw_only=True):
+class AuditRow(Report, kw_only=True):
     """`image` is what was audited, and `base` what the record's last build started from."""
 
     services: list[str] = []
@@ -51,7 +51,7 @@ class AuditReport(ImagesReport, kw_only=True):
     required: list[str] = []
     skipped: list[str] = []
     """The services that `--skip` left out."""
-    images: list[Row] = field(default_factory=list)  # type: ignore[assignment]
+    images: list[AuditRow] = field(default_factory=list)  # type: ignore[assignment]
 
 
 def fails(recipe: RecipeReport) -> bool:

@@ -1,7 +1,6 @@
 """The record that an image or environment carries of every patch made to it."""
 
 from collections.abc import Iterator
-from enum import Enum
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ from msgspec import Struct
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats.outcomes import Outcome
-from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path
+from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path, sha256
 
 RECORD_FORMAT = 1
 RECORD_PATH = "/.imagepatch/record.json"
@@ -46,21 +45,16 @@ class RecordedBase(Struct, kw_only=True):
     id: str | None = None
     """The digest of its config."""
 
+    @property
+    def reference(self) -> str:
+        return "@".join(filter(None, (self.repository, self.digest or self.id)))
+
 
 class RecordedBuild(Struct, kw_only=True):
     imagepatch: str
     base: RecordedBase | None = None
     """None for `apply`."""
     recipes: list[RecordedRecipe]
-
-
-class Lineage(Enum):
-    """What later recipes in the record did to the file that one recipe left."""
-
-    KEPT = "kept"
-    UNDONE = "undone"
-    BROKEN = "broken"
-    """Something outside the record changed it in between."""
 
 
 class Record(Struct, kw_only=True):
@@ -72,20 +66,27 @@ class Record(Struct, kw_only=True):
         for build in self.builds:
             yield from build.recipes
 
-    def latest(self, recipe: RecordedRecipe, file: RecordedFile) -> tuple[str | None, Lineage]:
-        """The latest recorded content of a recipe's file, and whether it descends from that recipe's."""
-        content, lineage = file.after, Lineage.KEPT
+    def last_applied(self, recipe_hash: str) -> RecordedRecipe | None:
+        applied = (each for each in self.recipes() if each.outcome is Outcome.APPLIED)
+        return {each.hash: each for each in applied}.get(recipe_hash)
+
+    def versions(self, recipe: RecordedRecipe, file: RecordedFile) -> list[RecordedFile]:
+        """A recipe's file, then each change to it since it last had the content that this recipe gave it."""
+        versions = [file]
         entries = self.recipes()
         next(entry for entry in entries if entry is recipe)
         for later in (each for entry in entries for each in entry.files if each.path == file.path):
-            if later.before != content and later.after != file.after:
-                lineage = Lineage.BROKEN
-            elif later.after == file.after:
-                lineage = Lineage.KEPT
-            elif later.after == file.before:
-                lineage = Lineage.UNDONE
-            content = later.after
-        return content, lineage
+            versions = [file] if later.after == file.after else [*versions, later]
+        return versions
+
+    def labels(self, content: bytes) -> dict[str, str]:
+        """Of an image that holds this record as `content`. A classic engine would drop annotations."""
+        applied = (recipe.name for recipe in self.recipes() if recipe.outcome is Outcome.APPLIED)
+        return {
+            "imagepatch.record": sha256(content),
+            "imagepatch.recipes": ",".join(dict.fromkeys(applied)),
+            "imagepatch.base": (self.builds[-1].base or RecordedBase()).digest or "",
+        }
 
     def encode(self) -> bytes:
         content = msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n"
@@ -95,6 +96,10 @@ class Record(Struct, kw_only=True):
                 "Its diffs are too long. Add large files with a Dockerfile step.",
             )
         return content
+
+
+class UnusableRecordError(SurroundingsError):
+    """The record is at fault, and not the place that it was read from."""
 
 
 class _Header(Struct):
@@ -113,7 +118,7 @@ def read_record(files: Files, path: str = RECORD_PATH) -> Record:
     try:
         version = msgspec.json.decode(content, type=_Header).format
         if version > RECORD_FORMAT:
-            raise SurroundingsError(
+            raise UnusableRecordError(
                 f"the record {path} has format {version}, and this imagepatch reads format {RECORD_FORMAT}",
                 "Upgrade imagepatch.",
             )
@@ -122,8 +127,8 @@ def read_record(files: Files, path: str = RECORD_PATH) -> Record:
         raise _malformed(path, str(error)) from None
 
 
-def _malformed(path: str, reason: str) -> SurroundingsError:
-    return SurroundingsError(
+def _malformed(path: str, reason: str) -> UnusableRecordError:
+    return UnusableRecordError(
         f"the record {path} is malformed: {reason}",
         "imagepatch did not write it like this. Build again from the original base.",
     )

@@ -1,32 +1,32 @@
 """What recipes would do to a file tree. Nothing here writes."""
 
-from imagepatch.plan.conditions import is_unclear, why_not
+from imagepatch.plan.conditions import is_unclear, why_not, why_retired
 from imagepatch.plan.examples import check_recipes
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.plan.record_evidence import last_applied, vouches, why_not_intact
-from imagepatch.plan.result import Plan, PlannedRecipe, describe
-from imagepatch.plan.static import read_back, static_checks
-from imagepatch.plan.steps import StepRunner, edit_report, why_not_found
-from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
+from imagepatch.plan.recorded_fixes import intact_entry, why_not_intact
+from imagepatch.plan.result import Plan, PlannedRecipe, describe, recipe_report
+from imagepatch.plan.static_proof import check_written
+from imagepatch.plan.steps import edit_report, try_steps, why_not_found
+from imagepatch.plan.undone_fixes import why_undone
+from imagepatch.plan.workspace import PlannedFile, is_python
 
 __all__ = [
     "Plan",
     "PlannedFile",
     "PlannedRecipe",
-    "RecipeFiles",
-    "StepRunner",
-    "Workspace",
     "check_recipes",
+    "check_written",
     "describe",
     "edit_report",
+    "intact_entry",
     "is_python",
     "is_unclear",
-    "last_applied",
     "plan_recipes",
-    "read_back",
-    "static_checks",
-    "vouches",
+    "recipe_report",
+    "try_steps",
     "why_not",
     "why_not_found",
     "why_not_intact",
+    "why_retired",
+    "why_undone",
 ]

@@ -5,16 +5,26 @@ from functools import lru_cache
 from imagepatch.plan.steps import why_not_found
 from imagepatch.plan.workspace import is_python
 from imagepatch.python_env import Environment, Found
-from imagepatch.recipe import Condition, FileAssertion, PackageRange
+from imagepatch.recipe import Condition, PackageRange, Recipe
 from imagepatch.rewrite import ANYWHERE, Assertion, Finding, check_assertion
-from imagepatch.support import Files
 
 
-def why_not(condition: Condition, files: Files, environment: Environment) -> Finding | None:
+def why_not(condition: Condition, environment: Environment) -> Finding | None:
     """None when the condition holds."""
     if isinstance(condition, PackageRange):
         return _why_out_of_range(condition, environment)
-    return _why_assertion_fails(condition, files, environment)
+    place = environment.locate(condition.file)
+    if not isinstance(place, Found):
+        return why_not_found(condition.file, place)
+    return _check(condition.assertion, environment.files.read(place.path), place.path)
+
+
+def why_retired(recipe: Recipe, environment: Environment) -> str | None:
+    """None unless its `fixed_when` surely holds."""
+    conditions = recipe.fixed_when
+    if not conditions or any(is_unclear(c, environment) or why_not(c, environment) for c in conditions):
+        return None
+    return "fixed upstream: " + " and ".join(map(str, conditions))
 
 
 def is_unclear(condition: Condition, environment: Environment) -> bool:
@@ -46,13 +56,6 @@ def _why_out_of_range(wanted: PackageRange, environment: Environment) -> Finding
         f"the recipe requires {wanted}, and " + (f"this has {installed}" if found else "it is not installed"),
         "Widen `requires` once you know that the fix is right here, or mark the recipe `optional`.",
     )
-
-
-def _why_assertion_fails(wanted: FileAssertion, files: Files, environment: Environment) -> Finding | None:
-    place = environment.locate(wanted.file)
-    if not isinstance(place, Found):
-        return why_not_found(wanted.file, place)
-    return _check(wanted.assertion, files.read(place.path), place.path)
 
 
 # The same bytes are checked after the recipe, after all recipes, and again in the finished image.

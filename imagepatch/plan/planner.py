@@ -2,26 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
-from imagepatch.formats import (
-    RECORD_PATH,
-    EditReport,
-    Outcome,
-    RecipeReport,
-    Record,
-    RecordedRecipe,
-    read_record,
-)
-from imagepatch.plan.conditions import is_unclear, why_not
-from imagepatch.plan.record_evidence import last_applied, vouches
-from imagepatch.plan.result import Plan, PlannedRecipe
-from imagepatch.plan.static import static_checks
+from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
+from imagepatch.plan.conditions import is_unclear, why_not, why_retired
+from imagepatch.plan.recorded_fixes import intact_entry
+from imagepatch.plan.result import Plan, PlannedRecipe, recipe_report
+from imagepatch.plan.static_proof import static_checks
 from imagepatch.plan.steps import StepRunner, edit_report
-from imagepatch.plan.undone_fixes import would_redo
+from imagepatch.plan.undone_fixes import why_undone
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
 from imagepatch.python_env import Found, Launch, stale_bytecode
 from imagepatch.recipe import Recipe
-from imagepatch.rewrite import Finding, review, unified_diff
-from imagepatch.support import Change, Files, sha256
+from imagepatch.rewrite import review, unified_diff
+from imagepatch.support import Change, Files
 
 
 def plan_recipes(
@@ -32,7 +24,7 @@ def plan_recipes(
     record_path: str = RECORD_PATH,
     record: Record | None = None,
 ) -> Plan:
-    """`record` stands in for the one at `record_path`; an empty one vouches for nothing."""
+    """`record` stands in for the one at `record_path`; with an empty one, only the files count."""
     plan = Plan(Workspace(files, launch), record or read_record(files, record_path), record_path)
     for recipe in recipes:
         plan.recipes.append(_RecipeRun(plan, recipe).run())
@@ -57,23 +49,16 @@ def _stale_bytecode(plan: Plan) -> Iterator[str]:
 
 class _RecipeRun:
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
-        document = recipe.document
         self._plan = plan
         self._recipe = recipe
         self._files = RecipeFiles(plan.workspace, recipe.python)
-        self._report = RecipeReport(
-            name=recipe.name,
-            outcome=Outcome.PRESENT,
-            summary=document.summary.strip(),
-            links=document.links,
-            hash=recipe.hash,
-        )
+        self._report = recipe_report(recipe, Outcome.PRESENT)
         self._planned = PlannedRecipe(recipe, self._report)
 
     def run(self) -> PlannedRecipe:
         report, planned, workspace = self._report, self._planned, self._plan.workspace
         before = dict(workspace.files.changes)
-        if not (self._vouched() or self._retired() or self._inapplicable()):
+        if not (self._is_in_record() or self._retired() or self._inapplicable()):
             self._edit()
         if planned.failures:
             workspace.restore(before)
@@ -92,15 +77,12 @@ class _RecipeRun:
         report.packages = self._packages()
         return planned
 
-    def _vouched(self) -> bool:
-        record = self._plan.record(None)
-        entry = last_applied(record, self._recipe.hash)
-        files, environment = self._plan.workspace.files, self._files.environment
-        if not self._recipe.edits or entry is None:
-            return False
-        if not vouches(record, entry, self._recipe.edited_files, files, environment):
-            return False
-        if self._is_partly_undone(entry):
+    def _is_in_record(self) -> bool:
+        record, environment = self._plan.new_record(None), self._files.environment
+        entry = intact_entry(record, self._recipe, environment)
+        if not entry or any(
+            why_undone(record, entry, f, environment.files, self._recipe) for f in entry.files
+        ):
             return False
         recorded_paths = {file.file: file.path for file in entry.files}
         for step in self._recipe.edits:
@@ -110,43 +92,23 @@ class _RecipeRun:
                     file = self._files.absent(name, recorded_paths[name])
                 self._report.edits.append(edit_report(file, Outcome.PRESENT))
                 self._report.edits[-1].source = step.source
-        self._planned.vouched = True
+        self._planned.is_by_record = True
         self._report.detail = "the record vouches for it"
         return True
 
-    def _is_partly_undone(self, entry: RecordedRecipe) -> bool:
-        """Hashes show that a later recipe put a file back only where it changed nothing else."""
-        files = self._plan.workspace.files
-        contents = ((file, files.read(file.path)) for file in entry.files if files.stat(file.path))
-        return any(
-            sha256(content) != file.after
-            and would_redo(self._recipe, file.file, file.path, content, entry.diff)
-            for file, content in contents
-        )
-
     def _retired(self) -> bool:
-        conditions, files = self._recipe.fixed_when, self._plan.workspace.files
-        environment = self._files.environment
-        if not conditions or any(
-            is_unclear(each, environment) or why_not(each, files, environment) for each in conditions
-        ):
-            return False
-        self._report.outcome, self._planned.retired = Outcome.RETIRED, True
-        self._report.detail = "fixed upstream: " + " and ".join(map(str, conditions))
-        return True
+        if reason := why_retired(self._recipe, self._files.environment):
+            self._report.outcome, self._report.detail, self._planned.retired = Outcome.RETIRED, reason, True
+        return bool(reason)
 
     def _inapplicable(self) -> bool:
+        environment = self._files.environment
         for wanted in self._recipe.requires:
-            if finding := why_not(wanted, self._plan.workspace.files, self._files.environment):
-                outcome = (
-                    Outcome.AMBIGUOUS if is_unclear(wanted, self._files.environment) else Outcome.INAPPLICABLE
-                )
-                self._fail(wanted.package, outcome, finding, wanted.source)
+            if finding := why_not(wanted, environment):
+                outcome = Outcome.AMBIGUOUS if is_unclear(wanted, environment) else Outcome.INAPPLICABLE
+                self._planned.failures.append(edit_report(wanted.package, outcome, finding))
+                self._planned.failures[-1].source = wanted.source
         return bool(self._planned.failures)
-
-    def _fail(self, file: str, outcome: Outcome, finding: Finding, source: str) -> None:
-        self._planned.failures.append(edit_report(file, outcome, finding))
-        self._planned.failures[-1].source = source
 
     def _edit(self) -> None:
         report = self._report
@@ -163,9 +125,7 @@ class _RecipeRun:
             report.outcome = Outcome.APPLIED
 
     def _review(self) -> None:
-        last_edits: dict[str, EditReport] = {
-            edit.file: edit for edit in self._report.edits if edit.outcome is Outcome.APPLIED
-        }
+        last_edits = {edit.file: edit for edit in self._report.edits if edit.outcome is Outcome.APPLIED}
         for path, edit in last_edits.items():
             file = self._files.by_path[path]
             if file.after is None or not (file.is_parsed or is_python(path, file.after)):

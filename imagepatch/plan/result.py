@@ -18,9 +18,14 @@ from imagepatch.formats import (
 from imagepatch.plan.workspace import PlannedFile, Workspace
 from imagepatch.python_env import Environment, with_implied_changes
 from imagepatch.recipe import Recipe
-from imagepatch.support import Change, real_path, sha256
+from imagepatch.support import Change, real_path, sha256_or_none
 
 MAX_FAILURES_SHOWN = 10
+
+
+def recipe_report(recipe: Recipe, outcome: Outcome) -> RecipeReport:
+    summary, links = recipe.document.summary.strip(), recipe.document.links
+    return RecipeReport(name=recipe.name, outcome=outcome, summary=summary, links=links, hash=recipe.hash)
 
 
 @dataclass(eq=False)
@@ -29,7 +34,7 @@ class PlannedRecipe:
     report: RecipeReport
     files: list[PlannedFile] = field(default_factory=list)
     """Empty unless the outcome is `applied` or `present`."""
-    vouched: bool = False
+    is_by_record: bool = False
     """`present` on the record's word alone."""
     retired: bool = False
     """By its own `fixed_when`, and not through those that it includes."""
@@ -40,10 +45,7 @@ class PlannedRecipe:
     def in_force(self) -> bool:
         return self.report.outcome in (Outcome.APPLIED, Outcome.PRESENT)
 
-    def recorded(self) -> RecordedRecipe:
-        def hashed(content: bytes | None) -> str | None:
-            return None if content is None else sha256(content)
-
+    def record_entry(self) -> RecordedRecipe:
         report, recipe = self.report, self.recipe
         return RecordedRecipe(
             name=report.name,
@@ -56,7 +58,13 @@ class PlannedRecipe:
             edits=[step.canonical for step in recipe.edits],
             asserts=[assertion.canonical for assertion in recipe.asserts],
             files=[
-                RecordedFile(file.file, file.path, hashed(file.before), hashed(file.after), file.package)
+                RecordedFile(
+                    file.file,
+                    file.path,
+                    sha256_or_none(file.before),
+                    sha256_or_none(file.after),
+                    file.package,
+                )
                 for file in self.files
             ],
             diff=report.diff,
@@ -83,8 +91,8 @@ class Plan:
     def reports(self) -> list[RecipeReport]:
         return [planned.report for planned in self.recipes]
 
-    def record(self, base: RecordedBase | None) -> Record:
-        recipes = [planned.recorded() for planned in self.recipes]
+    def new_record(self, base: RecordedBase | None) -> Record:
+        recipes = [planned.record_entry() for planned in self.recipes]
         return Record(
             builds=[*self.earlier.builds, RecordedBuild(imagepatch=__version__, base=base, recipes=recipes)]
         )
@@ -102,12 +110,7 @@ class Plan:
 
     def error(self, consequence: str = "") -> CheckError:
         """Every failure with its evidence. `consequence` closes the hint, as in "Nothing was built."."""
-        failures = [
-            failure
-            for planned in self.recipes
-            if not planned.report.outcome.ok
-            for failure in planned.failures
-        ]
+        failures = [each for one in self.recipes if not one.report.outcome.ok for each in one.failures]
         *others, last = failures[:MAX_FAILURES_SHOWN]
         blocks = [f"{describe(failure)}\n  {failure.hint}".rstrip() for failure in others]
         more = len(failures) - MAX_FAILURES_SHOWN

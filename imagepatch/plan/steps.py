@@ -1,15 +1,23 @@
 """One edit of a recipe, carried out on the workspace."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from imagepatch.formats import EditReport, Outcome
-from imagepatch.plan.workspace import PlannedFile, RecipeFiles
-from imagepatch.python_env import Ambiguous, Missing
+from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace
+from imagepatch.python_env import Ambiguous, Launch, Missing
 from imagepatch.recipe import Patch, Step, Write
 from imagepatch.rewrite import EditResult, FileDiff, Finding, ReplaceText, apply_edit, apply_hunks
-from imagepatch.support import sha256
+from imagepatch.support import Files, sha256
+
+
+def try_steps(steps: Iterable[Step], files: Files, launch: Launch, python: str | None) -> list[EditReport]:
+    """What the edits would come to, by the files alone."""
+    runner = StepRunner(RecipeFiles(Workspace(files, launch), python))
+    return [edit for step in steps for edit in runner.run(step)]
 
 
 class StepRunner:
@@ -25,12 +33,10 @@ class StepRunner:
             reports = [self._write(step.files[0], step.edit.content, step.edit.overwrites)]
         elif isinstance(file := self._files.open(step.files[0]), PlannedFile):
             file.is_parsed |= not isinstance(step.edit, ReplaceText)
-            reports = [self._keep(file, apply_edit(step.edit, file.after or b"", file.path))]
+            reports = [self._take(file, apply_edit(step.edit, file.after or b"", file.path))]
         else:
             reports = [_not_found(step.files[0], file)]
-        for report in reports:
-            report.source = step.source
-        return reports
+        return [structs.replace(report, source=step.source) for report in reports]
 
     def _misplaced(self, step: Step) -> list[EditReport]:
         """A diff that only adds or deletes files would hold anywhere: with a wrong `strip`, too."""
@@ -47,7 +53,7 @@ class StepRunner:
         finding = Finding(f"no file of the diff is in an installed package: {step.files[0]}", hint)
         return [edit_report(step.files[0], Outcome.DRIFTED, finding)]
 
-    def _keep(self, file: PlannedFile, result: EditResult, mode: int | None = None) -> EditReport:
+    def _take(self, file: PlannedFile, result: EditResult, mode: int | None = None) -> EditReport:
         if result.outcome is Outcome.APPLIED:
             self._files.write(file, result.source, mode)
         self.not_run += result.not_run
@@ -67,7 +73,7 @@ class StepRunner:
             message = "the file is not the one that `overwrites` names" if overwrites else "the file exists"
             hint = f"Read it with `imagepatch cat`. To replace it, set `overwrites: {sha256(file.after)}`."
             return edit_report(file, Outcome.DRIFTED, Finding(f"{message}, with other content", hint))
-        return self._keep(file, EditResult(Outcome.APPLIED, content, (1,)), mode)
+        return self._take(file, EditResult(Outcome.APPLIED, content, (1,)), mode)
 
     def _diff(self, diff: FileDiff) -> EditReport:
         if diff.old_path is None:
@@ -86,9 +92,9 @@ class StepRunner:
         mode = self._files.mode_of(old) or 0o644
         # Git tracks only whether a file is executable.
         if diff.new_mode is None or diff.new_mode & 0o100 == mode & 0o100 or not result.outcome.ok:
-            return self._keep(old, result)
+            return self._take(old, result)
         mode = mode | (mode & 0o444) >> 2 if diff.new_mode & 0o100 else mode & ~0o111
-        return self._keep(old, replace(result, outcome=Outcome.APPLIED), mode)
+        return self._take(old, replace(result, outcome=Outcome.APPLIED), mode)
 
     def _deletion(self, diff: FileDiff, name: str, file: PlannedFile | Missing | Ambiguous) -> EditReport:
         if isinstance(file, Missing) and file.new_path and not file.candidates:
@@ -112,7 +118,7 @@ class StepRunner:
             result = _hunks(diff, new, Outcome.PRESENT)
             if result.outcome is not Outcome.APPLIED and old.new_path:
                 self._files.absent(name, old.new_path)
-            return self._keep(new, result)
+            return self._take(new, result)
         if not isinstance(old, PlannedFile):
             return _not_found(name, old)
         # The same diff may have changed a copy's source as well, so judge the copy by itself.
@@ -124,7 +130,7 @@ class StepRunner:
             return edit_report(new, Outcome.PRESENT)
         result = _hunks(diff, old, Outcome.APPLIED)
         if not result.outcome.ok:
-            return self._keep(old, result)
+            return self._take(old, result)
         report = self._write(new_name, result.source, None, diff.new_mode or self._files.mode_of(old))
         if report.outcome.ok:
             self._files.by_path[report.file].moved_from = old.after

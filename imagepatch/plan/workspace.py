@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache, partial
 
 from imagepatch.python_env import Ambiguous, Environment, Found, Launch, Missing
 from imagepatch.recipe import PYTHON_SUFFIXES
-from imagepatch.support import Change, Files, Overlay
+from imagepatch.support import Change, Files, Overlay, content_at
 
 _PYTHON_SHEBANG = re.compile(rb"#![^\n]*python")
 
@@ -35,23 +36,18 @@ class Workspace:
     def __init__(self, files: Files, launch: Launch) -> None:
         self.files = Overlay(files)
         self.launch = launch
-        self._environments: dict[str | None, Environment] = {}
-
-    def environment(self, python: str | None) -> Environment:
-        if python not in self._environments:
-            self._environments[python] = Environment(self.files, self.launch, python)
-        return self._environments[python]
+        self.environment = cache(partial(Environment, self.files, launch))
 
     def change(self, path: str, change: Change) -> None:
         # A new or deleted file, or an edited .pth, can alter what an import finds.
         if change.content is None or self.files.stat(path) is None or not path.endswith(PYTHON_SUFFIXES):
-            self._environments.clear()
+            self.environment.cache_clear()
         earlier = self.files.changes.get(path)
         self.files.changes[path] = Change(change.content, change.mode or (earlier.mode if earlier else None))
 
     def restore(self, changes: dict[str, Change]) -> None:
         self.files.changes = changes
-        self._environments.clear()
+        self.environment.cache_clear()
 
     def net_changes(self) -> dict[str, Change]:
         """The changes without those that cancel out."""
@@ -59,8 +55,7 @@ class Workspace:
         net = {}
         for path, change in self.files.changes.items():
             entry = base.stat(path)
-            before = base.read(path) if entry else None
-            if change.content != before or (entry and change.mode not in (None, entry.mode)):
+            if change.content != content_at(base, path) or (entry and change.mode not in (None, entry.mode)):
                 net[path] = change
         return net
 

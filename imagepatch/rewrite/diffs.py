@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from imagepatch.formats import quoted_path
 from imagepatch.rewrite.diff_model import FileDiff
 from imagepatch.rewrite.diff_parser import DiffParser
 from imagepatch.rewrite.diff_series import net_changes, tagged_lines
@@ -43,7 +44,7 @@ def diff_bytes(before: bytes | None, after: bytes | None, path: str, strip: int 
     """The same diff with the files' own bytes, to apply. With a `strip` of 0 a path may be absolute."""
     if before == after:
         return b""
-    old_name, new_name = (_quoted(f"{side}/{path.lstrip('/')}" if strip else path) for side in "ab")
+    old_name, new_name = (quoted_path(f"{side}/{path.lstrip('/')}" if strip else path) for side in "ab")
     out = [b"diff --git %s %s\n" % (old_name, new_name)]
     if before is None:
         out.append(b"new file mode 100644\n")
@@ -59,12 +60,6 @@ def diff_bytes(before: bytes | None, after: bytes | None, path: str, strip: int 
             out.append(b"%s %s%s\n" % (marker, name, b"\t" if b" " in name else b""))
         out += _hunk_lines(split_lines(before), split_lines(after))
     return b"".join(out)
-
-
-def _quoted(name: str) -> bytes:
-    raw = name.encode(errors="surrogateescape")
-    escaped = b"".join(b"\\%03o" % byte if byte < 32 or byte in b'"\\\x7f' else bytes([byte]) for byte in raw)
-    return raw if escaped == raw else b'"%s"' % escaped
 
 
 def _hunk_lines(old: list[bytes], new: list[bytes]) -> Iterator[bytes]:

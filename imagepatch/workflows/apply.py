@@ -8,7 +8,7 @@ from pathlib import Path
 
 from imagepatch.errors import UsageError
 from imagepatch.formats import RECORD_PATH, BaseReport, Check, Report, Result
-from imagepatch.plan import Plan, plan_recipes, read_back, static_checks
+from imagepatch.plan import Plan, check_written, plan_recipes
 from imagepatch.proof import IMPORTS
 from imagepatch.python_env import Environment, Launch
 from imagepatch.recipe import Recipe
@@ -77,10 +77,10 @@ def apply_in_place(place: Place, recipes: Sequence[Recipe], progress: Progress, 
         report.recipes, report.checks = plan.reports, plan.checks
         if not plan.ok:
             raise plan.error(NOTHING_CHANGED)
-        changes = _in_safe_order(plan.all_changes(plan.record(None))) if plan.changes else {}
+        changes = _in_safe_order(plan.all_changes(plan.new_record(None))) if plan.changes else {}
         with transaction.applied(changes):
             if changes:
-                report.checks = [*read_back(plan, files, changes), *static_checks(plan, files)]
+                report.checks = check_written(plan, files, changes)
             report.checks += _other_checks(plan, place.python)
             if not plan.ok:
                 raise plan.error(NOTHING_CHANGED)

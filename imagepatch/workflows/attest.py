@@ -3,19 +3,16 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-import msgspec
 from msgspec import structs
 
 from imagepatch import __version__
 from imagepatch.formats import (
     PREDICATE_TYPE,
     STATEMENT_MEDIA_TYPE,
-    STATEMENT_TYPE,
     AttestedReport,
     ImageReport,
     Report,
-    Statement,
-    StatementSubject,
+    encode_statement,
 )
 from imagepatch.image import Descriptor, Image, Reference, Stores
 
@@ -45,16 +42,7 @@ def attest(
             imagepatch=__version__,
             created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         )
-        statement = Statement(
-            type=STATEMENT_TYPE,
-            subject=[
-                StatementSubject(name=name.full_name, digest={"sha256": each.digest.removeprefix("sha256:")})
-                for each in subjects
-            ],
-            predicate_type=PREDICATE_TYPE,
-            predicate=predicate,
-        )
-        payload = msgspec.json.encode(statement)
+        payload = encode_statement(predicate, name.full_name, (each.digest for each in subjects))
         annotations = {
             "in-toto.io/predicate-type": PREDICATE_TYPE,
             "org.opencontainers.image.created": predicate.created,

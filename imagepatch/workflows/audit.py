@@ -6,23 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
-from imagepatch.audit import (
-    NO_REGISTRY,
-    Container,
-    Evidence,
-    Examination,
-    Gap,
-    Scope,
-    SearchableContainer,
-    Serving,
-    add_test_results,
-    gather,
-    platform_and_origin,
-    unavailable,
-)
+from imagepatch.audit import Examination, Gap, Scope, ServedFiles, evidence_of, evidence_of_pulled
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
-from imagepatch.formats import AuditReport, ErrorReport, ImageReport, Result, Row, fails, not_run
-from imagepatch.image import Image, ImageFiles, InRegistry, Reference, Source, Stores, parse_location
+from imagepatch.formats import AuditReport, AuditRow, ErrorReport, ImageReport, not_run
+from imagepatch.image import Image, ImageFiles, InRegistry, Source, Stores, parse_location
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import in_parallel
@@ -38,40 +25,38 @@ def audit_images(
     report.required, report.skipped = [recipe.name for recipe in required], scope.skipped
     auditor = _Auditor(stores, required, platform)
     rows = _rows_of_images(scope)
-    named = [row for row in rows if not row.error]
-    sources = in_parallel(lambda row, _: auditor.open(row), named, 2 * WORKERS)
-    distinct: dict[object, tuple[Row, Source]] = {}
-    jobs: list[Callable[[], list[Row]]] = []
-    for row, source in zip(named, sources, strict=True):
-        if source:
-            identity = (source.repository, source.digest, *(image.digest for image in source.images))
-            first, _ = distinct.setdefault(identity, (row, source))
-            _merge(first, row)
-    opened = {id(row): source for row, source in distinct.values()}
-    for row in rows:
-        if id(row) in opened:
-            jobs.append(partial(auditor.image_rows, row, opened[id(row)]))
-        elif row.error:
+    sources = in_parallel(lambda row, _: auditor.open(row), rows, 2 * WORKERS)
+    distinct: dict[object, AuditRow] = {}
+    jobs: list[Callable[[], list[AuditRow]]] = []
+    for row, source in zip(rows, sources, strict=True):
+        if source is None:
             jobs.append(partial(list, [row]))
+            continue
+        first = distinct.setdefault(
+            (source.repository, source.digest, *(i.digest for i in source.images)), row
+        )
+        _merge(first, row)
+        if first is row:
+            jobs.append(partial(auditor.image_rows, row, source))
     for image_id in dict.fromkeys(container.image_id for container in scope.containers):
-        jobs.append(partial(auditor.container_rows, [c for c in scope.containers if c.image_id == image_id]))
+        jobs.append(partial(auditor.container_rows, scope, image_id))
     report.images = [row for done in in_parallel(lambda job, _: job(), jobs, WORKERS) for row in done]
     _conclude(report.images, bool(required))
 
 
-def _rows_of_images(scope: Scope) -> list[Row]:
+def _rows_of_images(scope: Scope) -> list[AuditRow]:
     """One for each place, however it is spelled."""
-    rows: dict[object, Row] = {}
+    rows: dict[object, AuditRow] = {}
     for image in scope.images:
-        row = Row(image=ImageReport([image]))
-        _merge(rows.setdefault((_place(image), None), row), row)
+        row = AuditRow(image=ImageReport([image]))
+        _merge(rows.setdefault((_identity(image), None), row), row)
     for service in scope.services:
-        row = Row(image=ImageReport([service.image] if service.image else []), services=[service.name])
+        row = AuditRow(image=ImageReport([service.image] if service.image else []), services=[service.name])
         key: object = service
         if service.image is not None:
             row.platform = service.platform
             with _guarded(row):
-                key = _place(service.image), service.platform
+                key = _identity(service.image), service.platform
         elif service.gap is Gap.UNRESOLVED:
             hint = "Set the variable, in the environment or in .env, or leave the service out with --skip."
             _give_up(row, SurroundingsError(f"there is no image to read: {service.problem}", hint))
@@ -83,14 +68,14 @@ def _rows_of_images(scope: Scope) -> list[Row]:
     return list(rows.values())
 
 
-def _place(location: str) -> object:
+def _identity(location: str) -> object:
     place = parse_location(location)
     if isinstance(place, InRegistry):
         return place.reference.full_name, place.reference.tag_or_digest
     return str(place)
 
 
-def _merge(row: Row, other: Row) -> None:
+def _merge(row: AuditRow, other: AuditRow) -> None:
     assert row.image
     assert other.image
     row.services = list(dict.fromkeys([*row.services, *other.services]))
@@ -98,7 +83,7 @@ def _merge(row: Row, other: Row) -> None:
 
 
 @contextmanager
-def _guarded(row: Row) -> Iterator[None]:
+def _guarded(row: AuditRow) -> Iterator[None]:
     try:
         yield
     except ImagepatchError as error:
@@ -108,24 +93,12 @@ def _guarded(row: Row) -> Iterator[None]:
         _give_up(row, SurroundingsError(f"the audit of this image broke off: {error!r}", "Please report it."))
 
 
-def _give_up(row: Row, error: ImagepatchError) -> None:
-    row.ok, row.unreadable, row.error = (
-        False,
-        not isinstance(error, CheckError),
-        ErrorReport(error.message, error.hint),
-    )
+def _give_up(row: AuditRow, error: ImagepatchError) -> None:
+    row.ok, row.unreadable = False, not isinstance(error, CheckError)
+    row.error = ErrorReport(error.message, error.hint)
 
 
-def _judge(row: Row) -> None:
-    failed = [check for check in row.checks if check.result is Result.FAILED]
-    row.ok = not failed and not any(map(fails, row.recipes))
-    if not row.ok:
-        reasons = (": ".join(filter(None, (check.recipe, check.detail or check.name))) for check in failed)
-        hint = "Build the image again with its recipes, and deploy the digest that the build prints."
-        row.error = ErrorReport("\n".join(reasons), hint)
-
-
-def _conclude(rows: Sequence[Row], fixes_are_required: bool) -> None:
+def _conclude(rows: Sequence[AuditRow], fixes_are_required: bool) -> None:
     """A service that is built on the spot may well start from the image that lacks a required fix."""
     failed = [row for row in rows if not row.ok and (fixes_are_required or not row.not_run)]
     unreadable = [row for row in failed if row.unreadable]
@@ -159,12 +132,12 @@ class _Auditor:
         self._layer_locks: dict[str, threading.Lock] = {}
         self._layers_read: set[str] = set()
 
-    def open(self, row: Row) -> Source | None:
+    def open(self, row: AuditRow) -> Source | None:
         with _guarded(row):
-            return self._stores.open(row.reference, row.platform or self._platform)
+            return None if row.error else self._stores.open(row.reference, row.platform or self._platform)
         return None
 
-    def image_rows(self, named: Row, source: Source) -> list[Row]:
+    def image_rows(self, named: AuditRow, source: Source) -> list[AuditRow]:
         """One, or one for each platform."""
         assert named.image
         rows = []
@@ -173,42 +146,35 @@ class _Auditor:
             digest = image.digest if platform else source.digest
             pinned = [str(source.origin.pinned(digest))] if source.origin and digest else []
             described = ImageReport(named.image.references, digest, image.config_digest, pinned)
-            row = Row(image=described, services=named.services, platform=platform or named.platform)
+            row = AuditRow(image=described, services=named.services, platform=platform or named.platform)
             rows.append(row)
             with _guarded(row):
                 files = self._files(source, image)
-                serving = Serving(files, Launch.from_config(image.config), files)
-                Examination(self._stores, files, self._required).fill(row, serving)
-                if row.recipes:
-                    add_test_results(row, self._evidence(source, image), serving)
-                _judge(row)
+                served = ServedFiles(files, Launch.from_config(image.config), files)
+                evidence = partial(evidence_of, self._stores, source, image)
+                Examination(self._stores, files, self._required).judge(row, served, evidence)
         return rows
 
-    def container_rows(self, containers: Sequence[Container]) -> list[Row]:
+    def container_rows(self, scope: Scope, image_id: str) -> list[AuditRow]:
         """Of one image. Each has a row of its own, because mounts and commands differ."""
-        engine = self._stores.engine()
 
         @cache
         def examined(platform: str) -> tuple[ImageFiles, Examination]:
-            source = self._stores.open(f"docker-daemon:{containers[0].image_id}", platform)
+            source = self._stores.open(f"docker-daemon:{image_id}", platform)
             files = self._files(source, source.images[0])
             return files, Examination(self._stores, files, self._required)
 
-        evidence = cache(self._evidence_of_pulled)
+        evidence = cache(lambda origin, files: evidence_of_pulled(self._stores, origin, files.image))
         rows = []
-        for container in containers:
+        for container in (each for each in scope.containers if each.image_id == image_id):
             image = ImageReport([container.image_name], id=container.image_id)
-            row = Row(image=image, services=container.services, container=container.id)
+            row = AuditRow(image=image, services=container.services, container=container.id)
             rows.append(row)
             with _guarded(row):
-                platform, origin = platform_and_origin(engine, container)
+                platform, origin = container.platform_and_origin()
                 image.digest = origin.digest if origin else None
                 files, examination = examined(platform)
-                serving = Serving(SearchableContainer(engine, container, files), container.launch, files)
-                examination.fill(row, serving)
-                if row.recipes:
-                    add_test_results(row, evidence(origin, files), serving)
-                _judge(row)
+                examination.judge(row, container.served_files(files), partial(evidence, origin, files))
         return rows
 
     def _files(self, source: Source, image: Image) -> ImageFiles:
@@ -223,20 +189,3 @@ class _Auditor:
             files = image_files(self._stores, source, image, self._wanted)
             self._layers_read.update(layers)
         return files
-
-    def _evidence(self, source: Source, image: Image) -> Evidence:
-        if source.origin is None or source.not_portable:
-            return NO_REGISTRY
-        return gather(self._stores.registries.repository(source.origin), image)
-
-    def _evidence_of_pulled(self, origin: Reference | None, files: ImageFiles) -> Evidence:
-        if origin is None:
-            return NO_REGISTRY
-        try:
-            source = self._stores.open(f"docker://{origin}", files.image.platform)
-        except SurroundingsError as error:
-            return unavailable(error)
-        image = source.images[0]
-        return (
-            self._evidence(source, image) if image.config_digest == files.image.config_digest else NO_REGISTRY
-        )

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from imagepatch import __version__
 from imagepatch.errors import ImagepatchError
-from imagepatch.formats import BaseReport, Check, ImageReport, Outcome, Record, RecordedBase, Report
+from imagepatch.formats import BaseReport, Check, ImageReport, RecordedBase, Report
 from imagepatch.image import (
     Destinations,
     Image,
@@ -19,11 +19,11 @@ from imagepatch.image import (
     preflight,
     publish,
 )
-from imagepatch.plan import Plan, plan_recipes, read_back, static_checks
+from imagepatch.plan import Plan, check_written, plan_recipes
 from imagepatch.proof import Level, require_platform
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
-from imagepatch.support import Changes, Files, Progress, sha256
+from imagepatch.support import Changes, Files, Progress
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.prove import InEngine, check_proofs_can_run, demand_no_failure, prove_plan
 from imagepatch.workflows.targets import image_files, named_files, platform_label
@@ -105,11 +105,14 @@ def patch_image(
     changes: Changes = {}
     if plan.changes:
         digest = source.digest_of(base)
-        record = plan.record(RecordedBase(digest=digest, repository=source.repository, id=base.config_digest))
+        record = plan.new_record(
+            RecordedBase(digest=digest, repository=source.repository, id=base.config_digest)
+        )
         changes = plan.all_changes(record)
-        image = derive(base, files, changes, _labels(record), _history_comment(plan))
+        labels = {"imagepatch.version": __version__, **record.labels(record.encode())}
+        image = derive(base, files, changes, labels, _history_comment(plan))
         finished = image_files(stores, source, image, wanted)
-        checks = [*read_back(plan, finished, changes), *static_checks(plan, finished)]
+        checks = check_written(plan, finished, changes)
     report.add(plan.reports, checks, platform_label(source, base))
     if not plan.ok:
         raise plan.error(NOTHING_BUILT)
@@ -142,18 +145,6 @@ def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:
     """Load the image when first asked, and leave it in the engine until `stack` closes."""
     name = cache(lambda: stack.enter_context(in_engine()))
     return lambda: nullcontext(name())
-
-
-def _labels(record: Record) -> dict[str, str]:
-    """Provenance lives in labels because a classic engine drops manifest annotations."""
-    applied = (recipe.name for recipe in record.recipes() if recipe.outcome is Outcome.APPLIED)
-    base = record.builds[-1].base or RecordedBase()
-    return {
-        "imagepatch.version": __version__,
-        "imagepatch.base": base.digest or "",
-        "imagepatch.recipes": ",".join(dict.fromkeys(applied)),
-        "imagepatch.record": sha256(record.encode()),
-    }
 
 
 def _history_comment(plan: Plan) -> str:

@@ -7,9 +7,9 @@ from collections import defaultdict
 import pytest
 
 from imagepatch.audit.attestations import Attested, Evidence
-from imagepatch.audit.examine import add_test_results
-from imagepatch.audit.serving import Serving
-from imagepatch.formats.audit_report import Row
+from imagepatch.audit.examination import add_test_results
+from imagepatch.audit.served_files import ServedFiles
+from imagepatch.formats.audit_report import AuditRow
 from imagepatch.formats.in_toto import PREDICATE_TYPE, STATEMENT_MEDIA_TYPE, AttestedReport
 from imagepatch.formats.outcomes import Outcome
 from imagepatch.formats.report import Check, EditReport, RecipeReport, Result
@@ -174,8 +174,10 @@ def test_a_container_with_other_bytes_for_a_fix_does_not_get_its_images_passes(b
             for source in map(stores.open, (built.location, built.location, built.base))
         )
         for files, result in ((same, Result.PASSED), (mounted, Result.NOT_RUN)):
-            row = Row(recipes=[recipe])
-            add_test_results(row, Evidence([Attested("sha256:0", report)]), Serving(files, Launch(), tested))
+            row = AuditRow(recipes=[recipe])
+            add_test_results(
+                row, Evidence([Attested("sha256:0", report)]), ServedFiles(files, Launch(), tested)
+            )
             assert [check.result for check in row.checks] == [result]
 
 

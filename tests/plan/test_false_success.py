@@ -61,6 +61,13 @@ def test_the_record_does_not_vouch_for_a_fix_undone_among_other_changes():
     assert built(undone, recipe())[A] == FIXED.replace("= 1", "= 2").encode()
 
 
+def test_an_insertion_that_a_later_build_removes_is_made_again():
+    removal = recipe({"file": "lib/a.py", "delete": "x.lock(1)"}, OTHER, name="later")
+    undone = built(built(tree(SOURCE), recipe(INSERT)), removal)
+    assert outcomes(undone, recipe(INSERT)) == ["applied"]
+    assert outcomes(built(undone, recipe(INSERT)), recipe(INSERT)) == ["present"]
+
+
 def test_the_record_still_vouches_for_a_swap_after_other_changes():
     steps = [("x.a", "x.spare"), ("x.b", "x.a"), ("x.spare", "x.b")]
     swap = recipe(*({**EDIT, "replace": old, "with": new} for old, new in steps))

@@ -13,5 +13,5 @@ def test_the_record_opens_whole_and_still_vouches_for_its_recipe():
     record = (FROZEN / "record.json").read_text()
     files = tree("def f(x):\n    return x.new()\n", **{f"{SITE}/lib/b.py": "B = 1\n", RECORD_PATH: record})
     planned = plan(files, *load_recipes([str(FROZEN / "recipe.yaml")]))
-    assert planned.recipes[0].vouched
+    assert planned.recipes[0].is_by_record
     assert planned.earlier.encode().decode() == record

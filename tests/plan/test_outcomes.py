@@ -51,7 +51,7 @@ def test_an_optional_recipe_is_skipped_whole_and_on_record():
     other = recipe({"file": "lib/b.py", "write": "B = 1\n"}, name="other")
     planned = plan(tree(), recipe(EDIT, DRIFTING, optional=True), other)
     assert list(planned.changes) == [f"{SITE}/lib/b.py"]
-    assert [(each.name, each.outcome, len(each.files)) for each in planned.record(None).recipes()] == [
+    assert [(each.name, each.outcome, len(each.files)) for each in planned.new_record(None).recipes()] == [
         ("fix", "skipped", 0),
         ("other", "applied", 1),
     ]

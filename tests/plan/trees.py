@@ -38,5 +38,5 @@ def built(files, *recipes):
     """The tree after a build, with its record."""
     planned = plan(files, *recipes)
     assert planned.ok, planned.error().message
-    changes = {path: change.content for path, change in planned.all_changes(planned.record(None)).items()}
+    changes = {path: change.content for path, change in planned.all_changes(planned.new_record(None)).items()}
     return {path: content for path, content in (files | changes).items() if content is not None}

@@ -134,10 +134,10 @@ def _service(name: str, settings: dict[str, Node], variables: Variables) -> Serv
     if image:
         return Service(name, image, platform=_platform(given.get("platform", ""), variables))
     if "build" in given:
-        return Service(name, None, Gap.ELSEWHERE, "it has only `build`")
+        return Service(name, None, Gap.NOT_NAMED, "it has only `build`")
     if given.get("image"):
         return Service(name, None, Gap.UNRESOLVED, f"its image `{given['image']}` expands to nothing")
-    return Service(name, None, Gap.ELSEWHERE if "image" in settings else Gap.FRAGMENT, "it has no `image`")
+    return Service(name, None, Gap.NOT_NAMED if "image" in settings else Gap.FRAGMENT, "it has no `image`")
 
 
 def _platform(written: str, variables: Variables) -> str | None:

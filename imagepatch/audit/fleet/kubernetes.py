@@ -44,7 +44,7 @@ def kubernetes_services(document: Node) -> Iterator[Service]:
         elif container.image is None:
             yield Service(label, None, Gap.FRAGMENT, "the container has no `image`")
         else:
-            yield Service(label, None, Gap.ELSEWHERE, "its `image` is not a whole name")
+            yield Service(label, None, Gap.NOT_NAMED, "its `image` is not a whole name")
 
 
 def _containers(node: Node, key: str, platform: str | None, *, in_spec: bool) -> Iterator[_Container]:

@@ -9,7 +9,7 @@ class Gap(Enum):
 
     UNRESOLVED = auto()
     """It names one, through variables that have no value here."""
-    ELSEWHERE = auto()
+    NOT_NAMED = auto()
     """It is built on the spot, or something else chooses its image."""
     FRAGMENT = auto()
     """It says nothing of an image, as in a file that is laid over another."""

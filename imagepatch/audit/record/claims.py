@@ -1,14 +1,13 @@
 """The recipes that a record claims, each checked again against the files that serve."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
-from imagepatch.audit.record.reversals import undone_by
-from imagepatch.audit.serving import Serving
+from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
 from imagepatch.formats import (
     Check,
     EditReport,
-    Lineage,
     Outcome,
     RecipeReport,
     Record,
@@ -16,10 +15,10 @@ from imagepatch.formats import (
     not_run,
     static_check,
 )
-from imagepatch.plan import last_applied, why_not_intact
+from imagepatch.plan import why_not_intact, why_undone
 
 
-def recorded_recipes(record: Record, path: str, serving: Serving) -> tuple[list[RecipeReport], list[Check]]:
+def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[RecipeReport], list[Check]]:
     """A recipe keeps its recorded outcome while it is intact, and is `missing` once it is not."""
     reports, checks = [], []
     entries = _standing(record)
@@ -36,17 +35,17 @@ def recorded_recipes(record: Record, path: str, serving: Serving) -> tuple[list[
         reports.append(report)
         if not entry.files:
             report.detail = "as recorded; it has no files of its own to check"
-            if doubt := next(_doubts_without_files(record, path, entry, serving), None):
+            if doubt := next(_doubts_without_files(record, path, entry, served), None):
                 report.outcome, report.detail = Outcome.CLAIMED, f"recorded as {entry.outcome}, but {doubt}"
                 checks.append(not_run("the recorded outcome still holds", report.detail, entry.name))
             continue
-        report.edits = list(_edits(record, entry, serving))
+        report.edits = list(_edits(record, entry, served))
         problems = [edit.message for edit in report.edits if edit.message]
         checks.append(static_check("the recorded files serve, unchanged", problems, entry.name))
         if problems:
             report.outcome, report.detail = Outcome.MISSING, problems[0]
         else:
-            checks += serving.doubts(entry.name, [file.file for file in entry.files], entry.python)
+            checks += served.doubts(entry.name, [file.file for file in entry.files], entry.python)
     if any(report.outcome is Outcome.MISSING for report in reports):
         # The record does not say what a recipe without edits includes, so it may be the missing one.
         for entry, report in zip(entries, reports, strict=True):
@@ -56,7 +55,7 @@ def recorded_recipes(record: Record, path: str, serving: Serving) -> tuple[list[
 
 
 def _doubts_without_files(
-    record: Record, path: str, entry: RecordedRecipe, serving: Serving
+    record: Record, path: str, entry: RecordedRecipe, served: ServedFiles
 ) -> Iterator[str]:
     """No hashes stand behind a retired recipe, or one that only asserts or includes."""
     if entry.outcome is Outcome.SKIPPED:
@@ -64,12 +63,12 @@ def _doubts_without_files(
     if not (entry.outcome is Outcome.RETIRED or entry.asserts or any(e.files for e in record.recipes())):
         yield "the record names no file for it"
     try:
-        environment = serving.environment(entry.python)
+        environment = served.environment(entry.python)
         for name, version in entry.packages.items():
             if {each.version for each in environment.distributions(name)} != {version}:
                 yield f"{name} is no longer {version}"
         named = (each.get("file") for each in (*entry.edits, *entry.asserts))
-        for file in serving.newer_than(path, {name for name in named if isinstance(name, str)}, entry.python):
+        for file in served.newer_than(path, {name for name in named if isinstance(name, str)}, entry.python):
             yield f"{file} was written afterwards"
     except UsageError as error:
         yield error.message
@@ -86,21 +85,26 @@ def _standing(record: Record) -> list[RecordedRecipe]:
 
 def _with_its_diff(record: Record, entry: RecordedRecipe) -> RecordedRecipe:
     """A rebuild records an earlier fix as `present`. The entry that applied it says more."""
-    applied = last_applied(record, entry.hash)
+    applied = record.last_applied(entry.hash)
     if entry.outcome is not Outcome.PRESENT or applied is None or applied.name != entry.name:
         return entry
     same_files = {file.path for file in applied.files} == {file.path for file in entry.files}
-    is_kept = all(record.latest(applied, file)[1] is Lineage.KEPT for file in applied.files)
+    is_kept = all(
+        later.before == earlier.after and later.after != file.before
+        for file in applied.files
+        for earlier, later in pairwise(record.versions(applied, file))
+    )
     return applied if same_files and is_kept else entry
 
 
-def _edits(record: Record, entry: RecordedRecipe, serving: Serving) -> Iterator[EditReport]:
+def _edits(record: Record, entry: RecordedRecipe, served: ServedFiles) -> Iterator[EditReport]:
     for file in entry.files:
         try:
-            problem = why_not_intact(record, entry, file, serving.files, serving.environment(entry.python))
-            if not problem and (culprit := undone_by(record, entry, file.path)):
-                problem = f"the later recipe {culprit} put the fixed code of {file.path} back as it was"
-            problem = problem or next(serving.bypasses([file.file], entry.python), None)
+            problem = (
+                why_not_intact(record, entry, file, served.environment(entry.python))
+                or why_undone(record, entry, file, served.files)
+                or next(served.bypasses([file.file], entry.python), None)
+            )
         except UsageError as error:
             problem = error.message
         version = entry.packages.get(file.package or "", "")

@@ -85,10 +85,10 @@ def command(
 
 def _rendered(report: "AuditReport", chosen: Format, with_diff: bool) -> Iterator["Line"]:
     if chosen is Format.CYCLONEDX:
-        from imagepatch.audit import cyclonedx
         from imagepatch.cli.reporting import print_json
+        from imagepatch.formats import as_cyclonedx
 
-        print_json(cyclonedx(report))
+        print_json(as_cyclonedx(report))
     elif chosen is Format.MARKDOWN:
         from imagepatch.cli.render.audit_markdown import markdown
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from imagepatch.cli.render.audit_summary import facts, grid, notes, packages, title
 from imagepatch.cli.render.terminal import escaped, split_lines
-from imagepatch.formats import AuditReport, Result, Row
+from imagepatch.formats import AuditReport, AuditRow, Result
 
 # An underscore inside a word is no markup. `:`, `.` and `@` are where they would start a link or a mention.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|(?<!\w)@")
@@ -35,7 +35,7 @@ def _table(rows: Iterable[Iterable[str]]) -> Iterator[str]:
         yield f"| {' | '.join(cells)} |"
 
 
-def _row(row: Row, with_diff: bool) -> Iterator[str]:
+def _row(row: AuditRow, with_diff: bool) -> Iterator[str]:
     yield from ("", f"### {_text(title(row))}", "")
     yield from (f"- {name}: {_text(value)}" for name, value in facts(row) if row.was_read)
     if row.error:

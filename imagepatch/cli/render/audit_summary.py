@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from imagepatch.cli.render.summary import check_lines, diff_lines, error_lines, outcome_span
 from imagepatch.cli.render.terminal import Line, Span, block, table
-from imagepatch.formats import AuditReport, Outcome, RecipeReport, Result, Row, fails
+from imagepatch.formats import AuditReport, AuditRow, Outcome, RecipeReport, Result, fails
 
 UNSIGNED = "Test results come from attestations. They are unsigned claims: no signature was checked."
 
@@ -26,20 +26,20 @@ def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
     yield from ([note] for note in notes(report))
 
 
-def is_shown_in_full(row: Row, with_diff: bool) -> bool:
+def is_shown_in_full(row: AuditRow, with_diff: bool) -> bool:
     return row.was_read and (with_diff or not row.services)
 
 
-def title(row: Row) -> str:
+def title(row: AuditRow) -> str:
     services = f"({', '.join(row.services)})" if row.services else ""
     return " ".join(filter(None, (row.reference, row.platform, services)))
 
 
-def facts(row: Row) -> Iterator[tuple[str, str]]:
+def facts(row: AuditRow) -> Iterator[tuple[str, str]]:
     if row.image and row.image.digest and row.image.digest not in row.reference:
         yield "digest", row.image.digest
     for base in row.bases:
-        yield "base", "@".join(filter(None, (base.repository, base.digest or base.id)))
+        yield "base", base.reference
     for each in row.attestations:
         outcome = "passed" if each.ok else "failed"
         yield "attested", f"{each.command} {outcome} at {each.created}, unsigned, {each.digest}"
@@ -62,7 +62,7 @@ def notes(report: AuditReport) -> Iterator[str]:
         yield "Skipped: " + ", ".join(report.skipped)
 
 
-def _row_lines(row: Row, with_diff: bool) -> Iterator[Line]:
+def _row_lines(row: AuditRow, with_diff: bool) -> Iterator[Line]:
     yield [Span(title(row), "bold")]
     yield from table([[Span(name, "bold"), value] for name, value in facts(row)], "  ")
     for recipe in row.recipes:
@@ -105,7 +105,7 @@ def grid(report: AuditReport) -> list[list[Span]]:
     return lines
 
 
-def _verdict(row: Row) -> Span:
+def _verdict(row: AuditRow) -> Span:
     return Span("ok", "green") if row.ok else Span("unreadable" if row.unreadable else "failed", "bold red")
 
 
@@ -117,7 +117,7 @@ def _outcome(recipe: RecipeReport) -> Span:
     )
 
 
-def _tests(row: Row) -> Span | None:
+def _tests(row: AuditRow) -> Span | None:
     counts = Counter(check.result for check in row.checks if check.kind != "static")
     if any(not attestation.ok for attestation in row.attestations):
         return Span("failed", "bold red")

@@ -1,7 +1,8 @@
 """An image's or a container's files, as its Python will find them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache, partial
 
 from imagepatch.formats import Check, not_run
 from imagepatch.image import ImageFiles
@@ -10,17 +11,14 @@ from imagepatch.support import Files, Kind, real_path
 
 
 @dataclass
-class Serving:
+class ServedFiles:
     files: Files
     launch: Launch
     image_files: ImageFiles
     """The same as `files`, except for a container."""
-    _environments: dict[str | None, Environment] = field(default_factory=dict)
 
-    def environment(self, python: str | None) -> Environment:
-        if python not in self._environments:
-            self._environments[python] = Environment(self.files, self.launch, python)
-        return self._environments[python]
+    def __post_init__(self) -> None:
+        self.environment = cache(partial(Environment, self.files, self.launch))
 
     def bypasses(self, names: Iterable[str], python: str | None) -> Iterator[str]:
         """What Python would run in place of these files, whatever they hold."""

@@ -6,15 +6,16 @@ from typing import Any
 from urllib.parse import quote
 
 from imagepatch import __version__
-from imagepatch.audit.record.diffs import file_diffs, is_diff_of
-from imagepatch.formats import HOLDING, AuditReport, RecipeReport, Row
+from imagepatch.formats.audit_report import HOLDING, AuditReport, AuditRow
+from imagepatch.formats.diffs import diff_of
+from imagepatch.formats.report import RecipeReport
 
 MAX_VERSION_LENGTH = 1024
 
 Json = dict[str, Any]
 
 
-def cyclonedx(report: AuditReport) -> Json:
+def as_cyclonedx(report: AuditReport) -> Json:
     """Only fixes that hold are patches. The rest are properties of their image."""
     components, dependencies = [], []
     for number, row in enumerate(report.images, 1):
@@ -42,7 +43,7 @@ def _properties(facts: list[tuple[str, str]]) -> list[Json]:
     return [{"name": f"imagepatch:{name}", "value": value} for name, value in facts if value]
 
 
-def _container(row: Row) -> Json:
+def _container(row: AuditRow) -> Json:
     facts = [
         ("ok", str(row.ok).lower()),
         ("not-run", "true" if row.not_run else ""),
@@ -51,21 +52,19 @@ def _container(row: Row) -> Json:
         *(("service", service) for service in row.services),
         *(("recipe", f"{recipe.name} {recipe.outcome}") for recipe in row.recipes),
     ]
-    component = {
+    component: Json = {
         "type": "container",
         "name": row.reference or row.services[0],
         "properties": _properties(facts),
     }
-    hashes = [row.image.digest.removeprefix("sha256:")] if row.image and row.image.digest else []
-    ancestors = [{"type": "container", "name": row.base.reference}] if row.base else []
-    return (
-        component
-        | ({"hashes": [{"alg": "SHA-256", "content": each} for each in hashes]} if hashes else {})
-        | ({"pedigree": {"ancestors": ancestors}} if ancestors else {})
-    )
+    if row.image and row.image.digest:
+        component["hashes"] = [{"alg": "SHA-256", "content": row.image.digest.removeprefix("sha256:")}]
+    if row.base:
+        component["pedigree"] = {"ancestors": [{"type": "container", "name": row.base.reference}]}
+    return component
 
 
-def _patched(row: Row) -> Iterator[Json]:
+def _patched(row: AuditRow) -> Iterator[Json]:
     """A library for each package, and a file for each patched file that belongs to none."""
     patches: dict[tuple[str, str], list[Json]] = {}
     for recipe in row.recipes:
@@ -97,7 +96,7 @@ def _patch(recipe: RecipeReport, paths: set[str]) -> Json:
         "description": recipe.summary,
         "references": links,
     }
-    diff = "".join(part for part in file_diffs(recipe.diff) if any(is_diff_of(part, path) for path in paths))
+    diff = diff_of(recipe.diff, paths)
     attached = {"diff": {"text": {"contentType": "text/x-diff", "content": diff}}} if diff else {}
     return {"type": "unofficial", **attached, "resolves": [issue]}
 

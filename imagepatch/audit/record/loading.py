@@ -3,20 +3,24 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 
-from imagepatch.errors import SurroundingsError
-from imagepatch.formats import RECORD_PATH, Check, Outcome, Record, not_run, read_record, static_check
-from imagepatch.image import Image, ImageFiles
-from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path, sha256
+from imagepatch.formats import (
+    RECORD_PATH,
+    Check,
+    Outcome,
+    Record,
+    UnusableRecordError,
+    not_run,
+    read_record,
+    static_check,
+)
+from imagepatch.image import ImageFiles
+from imagepatch.support import Files, real_path
 
 MAX_RECIPES = 1_000
 MAX_FILES = 5_000
 
 _FOLDER = posixpath.dirname(RECORD_PATH).lstrip("/")
 _LABELS = "the labels and history agree with the record"
-
-
-class MalformedError(Exception):
-    """A record that was read whole and cannot be used."""
 
 
 def record_paths(files: ImageFiles) -> list[str]:
@@ -27,15 +31,9 @@ def record_paths(files: ImageFiles) -> list[str]:
 
 def load_record(files: Files, path: str = RECORD_PATH) -> Record:
     """It has no builds where there is none."""
-    entry = files.stat(real_path(files, path))
-    if entry and entry.kind is Kind.FILE and entry.size <= MAX_FILE_BYTES:
-        files.read(real_path(files, path))  # So that a failing registry is not blamed on the record.
-    try:
-        record = read_record(files, path)
-    except SurroundingsError as error:
-        raise MalformedError(f"{error.message}\n{error.hint}") from None
-    if entry and (flaw := next(_flaws(record), None)):
-        raise MalformedError(f"the record {path} is malformed: {flaw}")
+    record = read_record(files, path)
+    if files.stat(real_path(files, path)) and (flaw := next(_flaws(record), None)):
+        raise UnusableRecordError(f"the record {path} is malformed: {flaw}")
     return record
 
 
@@ -62,13 +60,14 @@ def load_records(files: Files, paths: Iterable[str]) -> tuple[dict[str, Record],
         try:
             if (record := load_record(files, path)).builds:
                 records[path] = record
-        except MalformedError as error:
-            checks.append(static_check("the record can be read", [str(error)]))
+        except UnusableRecordError as error:
+            checks.append(static_check("the record can be read", [f"{error.message}\n{error.hint}".strip()]))
     return records, checks
 
 
-def label_checks(image: Image, files: Files, record: Record | None) -> Iterator[Check]:
+def label_checks(files: ImageFiles, record: Record | None) -> Iterator[Check]:
     """Nothing for an image that shows no sign of a build."""
+    image = files.image
     given = (image.config.get("config") or {}).get("Labels") or {}
     labels = {name: str(value) for name, value in given.items() if name.startswith("imagepatch.")}
     steps = sum(step.get("created_by") == "imagepatch build" for step in image.config.get("history") or ())
@@ -92,12 +91,6 @@ def _wrong_labels(labels: dict[str, str], files: Files, record: Record, count: i
     """The labels are of the first `count` builds, since `apply` adds to a record and cannot set any."""
     labelled = Record(builds=record.builds[:count])
     content = files.read(real_path(files, RECORD_PATH)) if labelled == record else labelled.encode()
-    base = labelled.builds[-1].base
-    names = dict.fromkeys(each.name for each in labelled.recipes() if each.outcome is Outcome.APPLIED)
-    for name, expected in (
-        ("imagepatch.record", sha256(content)),
-        ("imagepatch.recipes", ",".join(names)),
-        ("imagepatch.base", (base and base.digest) or ""),
-    ):
+    for name, expected in labelled.labels(content).items():
         if labels.get(name, "") != expected:
             yield f"the label {name} is `{labels.get(name, '')}`, where the record gives `{expected}`"

@@ -3,14 +3,26 @@
 import json
 import posixpath
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
-from imagepatch.audit.record.diffs import content_before, file_diffs
-from imagepatch.audit.record.find import MalformedError, load_record
+from imagepatch.audit.record.loading import load_record
 from imagepatch.errors import UsageError
-from imagepatch.formats import RECORD_PATH, Check, Record, RecordedBuild, not_run, static_check
+from imagepatch.formats import (
+    RECORD_PATH,
+    Check,
+    Record,
+    RecordedBuild,
+    RecordedFile,
+    UnusableRecordError,
+    diff_of,
+    file_diffs,
+    not_run,
+    static_check,
+)
 from imagepatch.image import Cache, Image, ImageFiles
 from imagepatch.python_env import Environment, Launch, bytecode_of, is_startup_file, with_implied_changes
+from imagepatch.rewrite import EditError, parse_diff, split_lines, unified_diff
 from imagepatch.support import (
     MAX_FILE_BYTES,
     Change,
@@ -21,6 +33,7 @@ from imagepatch.support import (
     read_if_file,
     real_path,
     sha256,
+    sha256_or_none,
 )
 
 _BYTECODE = (".pyc", ".pyo")
@@ -39,8 +52,8 @@ def layer_checks(files: ImageFiles, record: Record, cache: Cache, progress: Prog
         below = first_layers(index)
         try:
             earlier = load_record(below)
-        except MalformedError as error:
-            yield static_check(name, [f"below it, {error}"])
+        except UnusableRecordError as error:
+            yield static_check(name, [f"below it, {error.message}\n{error.hint}".strip()])
             return
         added = record.builds[len(earlier.builds) :]
         if record.builds[: len(earlier.builds)] != earlier.builds:
@@ -65,12 +78,12 @@ def _first_layers(files: ImageFiles, cache: Cache, progress: Progress) -> Callab
         config = image.config | {"rootfs": {"type": "layers", "diff_ids": image.diff_ids[:count]}}
         part = Image(json.dumps(manifest).encode(), json.dumps(config).encode(), image.blobs)
         # The whole image's listings were verified already, which is what `read_file` tells the view.
-        return ImageFiles(part, cache, progress, is_startup_file, (), lambda path: _same_place(files, path))
+        return ImageFiles(part, cache, progress, is_startup_file, (), lambda path: _small_file(files, path))
 
     return view
 
 
-def _same_place(files: ImageFiles, path: str) -> bytes | None:
+def _small_file(files: ImageFiles, path: str) -> bytes | None:
     entry = files.stat(path)
     return files.read(path) if entry and entry.kind is Kind.FILE and entry.size <= MAX_FILE_BYTES else None
 
@@ -82,16 +95,11 @@ class _PatchLayer:
         self._build = build
         self._cache = cache
         self._own = files.layer_entries(len(files.image.layers) - 1)
-        self._declared = [file for recipe in build.recipes for file in recipe.files]
-        self._names = [file.file for file in self._declared]
-        self._paths = {file.path for file in self._declared}
+        self._names = [file.file for recipe in build.recipes for file in recipe.files]
+        self._paths = {file.path for recipe in build.recipes for file in recipe.files}
         # Only a diff can change a mode.
-        self._patched = {
-            file.path
-            for recipe in build.recipes
-            for file in recipe.files
-            if any("patch" in edit for edit in recipe.edits)
-        }
+        patches = (recipe for recipe in build.recipes if any("patch" in edit for edit in recipe.edits))
+        self._patched = {file.path for recipe in patches for file in recipe.files}
 
     def problems(self) -> list[str]:
         try:
@@ -107,10 +115,10 @@ class _PatchLayer:
 
     def _false_claims(self) -> Iterator[str]:
         """Undo each recipe by its recorded diff: that must lead from the layer's bytes to the base's."""
-        contents = {path: _same_place(self._files, path) for path in self._paths}
+        contents = {path: _small_file(self._files, path) for path in self._paths}
         for recipe in reversed(self._build.recipes):
             for file in recipe.files:
-                if _hashed(contents[file.path]) != file.after:
+                if sha256_or_none(contents[file.path]) != file.after:
                     yield f"{file.path} does not have the content that the record gives for {recipe.name}"
                     return
             changed = [file for file in recipe.files if file.before != file.after]
@@ -120,7 +128,7 @@ class _PatchLayer:
                 return
             for file, diff in zip(changed, diffs, strict=True):
                 try:
-                    contents[file.path] = content_before(file, diff, contents[file.path], self._below)
+                    contents[file.path] = self._content_before(file, diff, contents[file.path])
                 except ValueError:
                     yield f"the recorded diff of {recipe.name} is not the change made to {file.path}"
                     return
@@ -129,14 +137,29 @@ class _PatchLayer:
                 continue  # An exported Dockerfile deletes files in a step of its own.
             # The cache is keyed by content, so when the claim is true no base layer is fetched to show it.
             self._cache.put_blob(content or b"")
-            if _same_place(self._below, path) != content:
+            if _small_file(self._below, path) != content:
                 yield f"{path} in the base is not what the record says was patched"
+
+    def _content_before(self, file: RecordedFile, diff: str, after: bytes | None) -> bytes | None:
+        """What the diff turns into `after`. Raises ValueError unless that has the recorded hash."""
+        with suppress(EditError, ValueError):
+            if (
+                file.before
+                and sha256(undone := _undone(diff, after or b"")) == file.before
+                and diff_of(diff, [file.path])
+            ):
+                return undone
+        # A diff of bytes that are not UTF-8 text cannot be undone, but it can be made again.
+        before = None if file.before is None else read_if_file(self._below, file.path)
+        if sha256_or_none(before) != file.before or unified_diff(before, after, file.path) != diff:
+            raise ValueError(file.path)
+        return before
 
     @cached_property
     def _implied(self) -> dict[str, Change]:
         """The declared changes, with their bytecode deletions and RECORD rows."""
         touched = (p for p in self._paths if p in self._own.entries or self._files.stat(p) is None)
-        changes = {path: Change(_same_place(self._files, path)) for path in touched}
+        changes = {path: Change(_small_file(self._files, path)) for path in touched}
         implied = dict(changes)
         for environment in self._environments:
             implied |= dict.fromkeys(bytecode_of(environment, self._paths, self._names), Change(None))
@@ -187,8 +210,16 @@ class _PatchLayer:
                 yield f"it empties {folder}, which is not declared"
 
 
-def _hashed(content: bytes | None) -> str | None:
-    return None if content is None else sha256(content)
+def _undone(diff: str, after: bytes) -> bytes:
+    """With no offsets: the diff was made from these very bytes."""
+    (parsed,) = parse_diff(diff.encode(), 1)
+    lines = split_lines(after)
+    for hunk in reversed(parsed.hunks):
+        place = slice(hunk.new_start, hunk.new_start + len(hunk.new))
+        if lines[place] != hunk.new:
+            raise ValueError(parsed.path)
+        lines[place] = hunk.old
+    return b"".join(lines)
 
 
 def _same_rows(found: bytes | None, implied: bytes) -> bool:

@@ -5,45 +5,40 @@ from collections.abc import Iterator
 from imagepatch.formats import Check, Outcome, Result
 from imagepatch.plan.conditions import why_not
 from imagepatch.plan.result import Plan, PlannedRecipe
-from imagepatch.plan.steps import edit_report, why_not_found
-from imagepatch.plan.undone_fixes import is_undone, would_apply
+from imagepatch.plan.steps import edit_report, try_steps, why_not_found
+from imagepatch.plan.undone_fixes import is_undone_in_run
 from imagepatch.plan.workspace import PlannedFile, Workspace
 from imagepatch.python_env import Environment, Found, Missing
 from imagepatch.rewrite import Finding
-from imagepatch.support import Changes, Files
+from imagepatch.support import Changes, Files, content_at
 
 
 def static_checks(plan: Plan, finished: Files) -> list[Check]:
     """Check every recipe on the tree as all of them leave it. One that does not hold there is `rejected`."""
-    environments: dict[str | None, Environment] = {}
+    workspace = Workspace(finished, plan.workspace.launch)
     checks: list[Check] = []
     for planned in plan.recipes:
-        python = planned.recipe.python
-        environment = environments.setdefault(python, Environment(finished, plan.workspace.launch, python))
+        environment = workspace.environment(planned.recipe.python)
         checks += _edit_checks(planned)
         if planned.in_force:
-            checks += _confirm_serving(planned, finished, environment)
-            checks += _assertion_checks(planned, finished, environment)
+            checks += _confirm_serving(planned, environment)
+            checks += _assertion_checks(planned, environment)
             checks += _confirm_kept(planned, plan, finished)
         else:
-            checks += _confirm_retired(planned, plan, finished, environment)
+            checks += _confirm_retired(planned, plan, environment)
             reason = f"the recipe is {planned.report.outcome}"
             checks += [_check(planned, str(each), Result.NOT_RUN, reason) for each in planned.recipe.asserts]
     return checks
 
 
-def read_back(plan: Plan, finished: Files, written: Changes) -> Iterator[Check]:
-    """That a finished image holds each planned file, and with them everything else that was written."""
-    wrong = [
-        path
-        for path, change in written.items()
-        if (finished.read(path) if finished.stat(path) else None) != change.content
-    ]
-    for planned in plan.recipes:
-        if planned.files:
-            result = Result.FAILED if wrong else Result.PASSED
-            detail = f"other bytes at {', '.join(wrong)}" if wrong else f"{len(written)} paths read back"
-            yield _check(planned, "the image holds the planned bytes", result, detail)
+def check_written(plan: Plan, finished: Files, written: Changes) -> list[Check]:
+    """That a finished tree holds everything that was written, and that the static proof holds on it too."""
+    wrong = [path for path, change in written.items() if content_at(finished, path) != change.content]
+    result = Result.FAILED if wrong else Result.PASSED
+    detail = f"other bytes at {', '.join(wrong)}" if wrong else f"{len(written)} paths read back"
+    name = "the image holds the planned bytes"
+    read_back = [_check(planned, name, result, detail) for planned in plan.recipes if planned.files]
+    return read_back + static_checks(plan, finished)
 
 
 def _check(planned: PlannedRecipe, name: str, result: Result, detail: str = "") -> Check:
@@ -54,7 +49,7 @@ def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
     report = planned.report
     if not planned.recipe.edits:
         return
-    if planned.vouched:
+    if planned.is_by_record:
         yield _check(planned, "the files are as the record gives them", Result.PASSED)
     elif report.outcome is Outcome.INAPPLICABLE:
         yield _check(planned, "`requires` is met", Result.FAILED, report.detail)
@@ -65,7 +60,7 @@ def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
         yield _check(planned, "a check of the edited code", Result.NOT_RUN, reason)
 
 
-def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Environment) -> Iterator[Check]:
+def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterator[Check]:
     """A later edit may have added a file that an import finds first."""
     for file in planned.files:
         place = environment.locate(file.file)
@@ -78,13 +73,13 @@ def _confirm_serving(planned: PlannedRecipe, finished: Files, environment: Envir
                 _reject(
                     planned, file, Finding(f"once all recipes are applied, {place.path} shadows it", hint)
                 )
-        elif not isinstance(place, Missing) or finished.stat(file.path):
+        elif not isinstance(place, Missing) or environment.files.stat(file.path):
             _reject(planned, file, why_not_found(file.file, place))
 
 
 def _confirm_kept(planned: PlannedRecipe, plan: Plan, finished: Files) -> Iterator[Check]:
     for file in planned.files if planned.in_force else ():
-        if is_undone(planned.recipe, file, finished.read(file.path) if finished.stat(file.path) else None):
+        if is_undone_in_run(planned.recipe, file, finished):
             later = plan.recipes[plan.recipes.index(planned) + 1 :]
             names = [each.recipe.name for each in later if any(one.path == file.path for one in each.files)]
             finding = Finding(
@@ -94,15 +89,15 @@ def _confirm_kept(planned: PlannedRecipe, plan: Plan, finished: Files) -> Iterat
             _reject(planned, file, finding)
 
 
-def _confirm_retired(
-    planned: PlannedRecipe, plan: Plan, finished: Files, environment: Environment
-) -> Iterator[Check]:
+def _confirm_retired(planned: PlannedRecipe, plan: Plan, environment: Environment) -> Iterator[Check]:
     """A later recipe may have removed the upstream fix."""
     if not planned.retired:
         return
-    for condition in planned.recipe.fixed_when:
-        broken = why_not(condition, finished, environment)
-        if broken and would_apply(planned.recipe, Workspace(finished, plan.workspace.launch)):
+    recipe, launch = planned.recipe, plan.workspace.launch
+    for condition in recipe.fixed_when:
+        broken = why_not(condition, environment)
+        edits = try_steps(recipe.edits, environment.files, launch, recipe.python) if broken else []
+        if broken and any(edit.outcome is Outcome.APPLIED for edit in edits):
             message = f"once all recipes are applied, it no longer holds that {condition}"
             hint = "A later recipe removes the upstream fix. Leave one of them out."
             _reject(planned, "", Finding(message, hint, broken.excerpts), condition.source)
@@ -110,9 +105,9 @@ def _confirm_retired(
     yield _check(planned, "`fixed_when` holds", result, planned.report.detail)
 
 
-def _assertion_checks(planned: PlannedRecipe, finished: Files, environment: Environment) -> Iterator[Check]:
+def _assertion_checks(planned: PlannedRecipe, environment: Environment) -> Iterator[Check]:
     for assertion in planned.recipe.asserts:
-        finding = why_not(assertion, finished, environment)
+        finding = why_not(assertion, environment)
         if finding is None:
             yield _check(planned, str(assertion), Result.PASSED)
             continue

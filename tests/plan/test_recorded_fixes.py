@@ -17,7 +17,7 @@ def patched():
 
 def test_only_the_record_makes_a_deletion_present(patched):
     again = plan(patched, recipe(DELETION, name="renamed"))
-    assert (again.reports[0].outcome, again.recipes[0].vouched, again.changes) == ("present", True, {})
+    assert (again.reports[0].outcome, again.recipes[0].is_by_record, again.changes) == ("present", True, {})
     del patched[RECORD_PATH]
     assert outcomes(patched, recipe(DELETION)) == ["drifted"]
 

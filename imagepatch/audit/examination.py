@@ -1,22 +1,23 @@
 """One image, or the containers of one image, held against its records and the required recipes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from imagepatch.audit.attestations import Evidence, attested_checks
-from imagepatch.audit.record.claims import recorded_recipes
-from imagepatch.audit.record.find import label_checks, load_records, record_paths
-from imagepatch.audit.record.layers import layer_checks
-from imagepatch.audit.required import required_recipes
-from imagepatch.audit.serving import Serving
+from imagepatch.audit.record.claims import check_claims
+from imagepatch.audit.record.loading import label_checks, load_records, record_paths
+from imagepatch.audit.record.patch_layers import layer_checks
+from imagepatch.audit.required import check_required
+from imagepatch.audit.served_files import ServedFiles
 from imagepatch.formats import (
     HOLDING,
     RECORD_PATH,
+    AuditRow,
     BaseReport,
     Check,
+    ErrorReport,
     RecipeReport,
     Record,
     Result,
-    Row,
     fails,
 )
 from imagepatch.image import ImageFiles, Stores
@@ -33,25 +34,34 @@ class Examination:
         self._records, self._checks = load_records(files, self._paths)
         record = self._records.get(RECORD_PATH)
         if record or not files.stat(real_path(files, RECORD_PATH)):
-            self._checks += label_checks(files.image, files, record)
+            self._checks += label_checks(files, record)
         if record:
             self._checks += layer_checks(files, record, stores.cache, stores.progress)
 
-    def fill(self, row: Row, serving: Serving) -> None:
-        records, checks = self._records_of(serving)
+    def judge(self, row: AuditRow, served: ServedFiles, evidence: Callable[[], Evidence]) -> None:
+        self._fill(row, served)
+        if row.recipes:
+            add_test_results(row, evidence(), served)
+        failed = [check for check in row.checks if check.result is Result.FAILED]
+        row.ok = not failed and not any(map(fails, row.recipes))
+        if not row.ok:
+            reasons = (": ".join(filter(None, (each.recipe, each.detail or each.name))) for each in failed)
+            hint = "Build the image again with its recipes, and deploy the digest that the build prints."
+            row.error = ErrorReport("\n".join(reasons), hint)
+
+    def _fill(self, row: AuditRow, served: ServedFiles) -> None:
+        records, checks = self._records_of(served)
         recorded: list[RecipeReport] = []
         for path, record in records.items():
-            reports, found = recorded_recipes(record, path, serving)
+            reports, found = check_claims(record, path, served)
             recorded += reports
             checks += found
             row.bases += [build.base for build in record.builds if build.base]
         if row.bases:
-            base = row.bases[-1]
-            name = "@".join(filter(None, (base.repository, base.digest or base.id)))
-            row.base = BaseReport(name, base.digest)
+            row.base = BaseReport(row.bases[-1].reference, row.bases[-1].digest)
         if records or checks:
             row.record = Result.FAILED if any(c.result is Result.FAILED for c in checks) else Result.PASSED
-        required, found = required_recipes(self._required, serving, records.values())
+        required, found = check_required(self._required, served, records.values())
         # Of several with one name, the row shows the caller's, or else one that fails.
         by_name = {report.name: report for report in required}
         for report in sorted(recorded, key=lambda report: not fails(report)):
@@ -60,13 +70,13 @@ class Examination:
         row.recipes = [by_name[name] for name in names]
         row.checks = list(dict.fromkeys([*checks, *found]))
 
-    def _records_of(self, serving: Serving) -> tuple[dict[str, Record], list[Check]]:
+    def _records_of(self, served: ServedFiles) -> tuple[dict[str, Record], list[Check]]:
         """A start-up command may add to a record, or write one. It cannot take back what the image claims."""
         records, checks = dict(self._records), list(self._checks)
-        if serving.files is not serving.image_files:
-            prefixes = parents(serving.environment(None).interpreter or "")
+        if served.files is not served.image_files:
+            prefixes = parents(served.environment(None).interpreter or "")
             paths = dict.fromkeys([*self._paths, *(prefix + RECORD_PATH for prefix in prefixes)])
-            own, flawed = load_records(serving.files, paths)
+            own, flawed = load_records(served.files, paths)
             checks += flawed
             for path, record in own.items():
                 earlier = records[path].builds if path in records else []
@@ -75,11 +85,11 @@ class Examination:
         return records, checks
 
 
-def add_test_results(row: Row, evidence: Evidence, serving: Serving) -> None:
+def add_test_results(row: AuditRow, evidence: Evidence, served: ServedFiles) -> None:
     """What was tested is the image, so a container that has other bytes for a fix has no pass for any."""
     row.attestations = evidence.attestations
     paths = (edit.file for recipe in row.recipes if recipe.outcome in HOLDING for edit in recipe.edits)
-    replaced = next(filter(serving.is_replaced, paths), None) if evidence.found else None
+    replaced = next(filter(served.is_replaced, paths), None) if evidence.found else None
     if replaced:
         evidence = evidence.without_passes(f"the image was tested, and the container has another {replaced}")
     row.checks += attested_checks(evidence, row.recipes)
