@@ -3,7 +3,7 @@
 from imagepatch.plan.conditions import is_unclear, why_not, why_retired
 from imagepatch.plan.examples import check_recipes
 from imagepatch.plan.planner import plan_recipes
-from imagepatch.plan.recorded_fixes import intact_entry, why_not_intact
+from imagepatch.plan.recorded_fixes import content_before, intact_entry, why_not_intact
 from imagepatch.plan.result import Plan, PlannedRecipe, describe, recipe_report
 from imagepatch.plan.static_proof import check_written
 from imagepatch.plan.steps import edit_report, try_steps, why_not_found
@@ -16,6 +16,7 @@ __all__ = [
     "PlannedRecipe",
     "check_recipes",
     "check_written",
+    "content_before",
     "describe",
     "edit_report",
     "intact_entry",

@@ -1,11 +1,13 @@
 """Whether the files are as the record says that a recipe, and those after it, left them."""
 
+from contextlib import suppress
 from itertools import pairwise
 
-from imagepatch.formats import Record, RecordedFile, RecordedRecipe
+from imagepatch.formats import Record, RecordedFile, RecordedRecipe, diff_of
 from imagepatch.python_env import Environment, Found, Missing
 from imagepatch.recipe import Recipe
-from imagepatch.support import sha256
+from imagepatch.rewrite import EditError, parse_diff, split_lines, unified_diff
+from imagepatch.support import Files, read_if_file, sha256, sha256_or_none
 
 
 def why_not_intact(
@@ -41,3 +43,29 @@ def intact_entry(record: Record, recipe: Recipe, environment: Environment) -> Re
         if not isinstance(place, Found) or place.path not in paths:
             return None
     return None if any(why_not_intact(record, entry, file, environment) for file in entry.files) else entry
+
+
+def content_before(file: RecordedFile, diff: str, after: bytes | None, base: Files) -> bytes | None:
+    """What its recorded diff turns into `after`. Raises ValueError unless that has the recorded hash."""
+    with suppress(EditError, ValueError):
+        if file.before and diff_of(diff, [file.path]):
+            undone = _without_diff(diff, after or b"")
+            if sha256(undone) == file.before:
+                return undone
+    # A diff of bytes that are not UTF-8 text cannot be undone, but it can be made again.
+    before = None if file.before is None else read_if_file(base, file.path)
+    if sha256_or_none(before) != file.before or unified_diff(before, after, file.path) != diff:
+        raise ValueError(file.path)
+    return before
+
+
+def _without_diff(diff: str, after: bytes) -> bytes:
+    """With no offsets: the diff was made from these very bytes."""
+    (parsed,) = parse_diff(diff.encode(), 1)
+    lines = split_lines(after)
+    for hunk in reversed(parsed.hunks):
+        place = slice(hunk.new_start, hunk.new_start + len(hunk.new))
+        if lines[place] != hunk.new:
+            raise ValueError(parsed.path)
+        lines[place] = hunk.old
+    return b"".join(lines)

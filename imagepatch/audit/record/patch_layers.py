@@ -3,7 +3,6 @@
 import json
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cached_property
 
 from imagepatch.audit.record.loading import load_record
@@ -13,16 +12,14 @@ from imagepatch.formats import (
     Check,
     Record,
     RecordedBuild,
-    RecordedFile,
     UnusableRecordError,
-    diff_of,
     file_diffs,
     not_run,
     static_check,
 )
 from imagepatch.image import Cache, Image, ImageFiles
+from imagepatch.plan import content_before
 from imagepatch.python_env import Environment, Launch, bytecode_of, is_startup_file, with_implied_changes
-from imagepatch.rewrite import EditError, parse_diff, split_lines, unified_diff
 from imagepatch.support import (
     MAX_FILE_BYTES,
     Change,
@@ -32,7 +29,6 @@ from imagepatch.support import (
     parents,
     read_if_file,
     real_path,
-    sha256,
     sha256_or_none,
 )
 
@@ -128,7 +124,7 @@ class _PatchLayer:
                 return
             for file, diff in zip(changed, diffs, strict=True):
                 try:
-                    contents[file.path] = self._content_before(file, diff, contents[file.path])
+                    contents[file.path] = content_before(file, diff, contents[file.path], self._below)
                 except ValueError:
                     yield f"the recorded diff of {recipe.name} is not the change made to {file.path}"
                     return
@@ -139,21 +135,6 @@ class _PatchLayer:
             self._cache.put_blob(content or b"")
             if _small_file(self._below, path) != content:
                 yield f"{path} in the base is not what the record says was patched"
-
-    def _content_before(self, file: RecordedFile, diff: str, after: bytes | None) -> bytes | None:
-        """What the diff turns into `after`. Raises ValueError unless that has the recorded hash."""
-        with suppress(EditError, ValueError):
-            if (
-                file.before
-                and sha256(undone := _undone(diff, after or b"")) == file.before
-                and diff_of(diff, [file.path])
-            ):
-                return undone
-        # A diff of bytes that are not UTF-8 text cannot be undone, but it can be made again.
-        before = None if file.before is None else read_if_file(self._below, file.path)
-        if sha256_or_none(before) != file.before or unified_diff(before, after, file.path) != diff:
-            raise ValueError(file.path)
-        return before
 
     @cached_property
     def _implied(self) -> dict[str, Change]:
@@ -208,18 +189,6 @@ class _PatchLayer:
         for folder in sorted(self._own.opaque_folders):
             if self._below.list(folder):
                 yield f"it empties {folder}, which is not declared"
-
-
-def _undone(diff: str, after: bytes) -> bytes:
-    """With no offsets: the diff was made from these very bytes."""
-    (parsed,) = parse_diff(diff.encode(), 1)
-    lines = split_lines(after)
-    for hunk in reversed(parsed.hunks):
-        place = slice(hunk.new_start, hunk.new_start + len(hunk.new))
-        if lines[place] != hunk.new:
-            raise ValueError(parsed.path)
-        lines[place] = hunk.old
-    return b"".join(lines)
 
 
 def _same_rows(found: bytes | None, implied: bytes) -> bool:
