@@ -14,13 +14,14 @@ from imagepatch.recipe.containers import (
     read_server,
 )
 from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
+from imagepatch.recipe.local_files import read_text
 from imagepatch.recipe.model import Example, RecipeDocument
-from imagepatch.recipe.nodes import Mapping, Node, Scalar, Sequence, collapse_hint, compose_all, decode
 from imagepatch.recipe.proof_values import Gpus, SettingReader
 from imagepatch.recipe.proofs import ContainerSection, Probe, Request, Smoke
 from imagepatch.recipe.requests import Exchange, read_exchange, read_exchanges
 from imagepatch.recipe.schema import recipe_schema
 from imagepatch.recipe.steps import Patch, Step, Write
+from imagepatch.recipe.yaml_nodes import Mapping, Node, Scalar, Sequence, collapse_hint, compose_all, error_at
 
 __all__ = [
     "MAX_RECIPE_BYTES",
@@ -54,7 +55,7 @@ __all__ = [
     "bundled_recipes",
     "collapse_hint",
     "compose_all",
-    "decode",
+    "error_at",
     "find_recipes",
     "load_recipes",
     "pinned_image",
@@ -64,5 +65,6 @@ __all__ = [
     "read_probe",
     "read_readiness",
     "read_server",
+    "read_text",
     "recipe_schema",
 ]

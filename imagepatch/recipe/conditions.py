@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
 from imagepatch.recipe.model import AssertSection, ConditionSection
 from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import blamed_on, checked_file, without_layout
@@ -49,9 +52,6 @@ class PackageRange:
         return {"package": self.package, "version": self.specifier}
 
     def admits(self, version: str) -> bool:
-        from packaging.specifiers import SpecifierSet
-        from packaging.version import InvalidVersion, Version
-
         try:
             return SpecifierSet(self.specifier).contains(Version(version), prereleases=True)
         except InvalidVersion:
@@ -65,8 +65,6 @@ Condition = FileAssertion | PackageRange
 
 
 def make_range(origin: Origin, key: str, package: str, specifier: str) -> PackageRange:
-    from packaging.specifiers import SpecifierSet
-
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", package):
         raise origin.error(
             key, f"`{package}` is no package name", "Write it as pip does, like `transformers`."

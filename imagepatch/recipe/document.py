@@ -1,7 +1,7 @@
 """YAML nodes into the recipe model. The model's types decide how a scalar is read, so code stays text."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -9,7 +9,8 @@ import msgspec
 
 from imagepatch.errors import UsageError, did_you_mean
 from imagepatch.recipe.model import RECIPE_FORMAT, RecipeDocument
-from imagepatch.recipe.nodes import (
+from imagepatch.recipe.section import Origin, Section
+from imagepatch.recipe.yaml_nodes import (
     QUOTING_HINT,
     Mapping,
     Node,
@@ -17,9 +18,9 @@ from imagepatch.recipe.nodes import (
     Sequence,
     collapse_hint,
     compose,
+    error_at,
     smart_quotes,
 )
-from imagepatch.recipe.section import Origin, Section
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
@@ -87,10 +88,7 @@ def _is_null(node: Node) -> bool:
 
 class _Reader:
     def __init__(self, path: str) -> None:
-        self._path = path
-
-    def _error(self, line: int, message: str, hint: str) -> UsageError:
-        return UsageError(f"{self._path}:{line}: {message}", hint)
+        self._path, self._error = path, partial(error_at, path)
 
     def read(self, node: Node, annotation: Any, label: str, nulls: bool = False) -> Any:
         """`null` is text like any other, except with `nulls`: beside `extends`, it removes a key."""

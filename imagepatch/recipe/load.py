@@ -19,13 +19,13 @@ from imagepatch.recipe.conditions import (
 from imagepatch.recipe.containers import read_probe, read_server
 from imagepatch.recipe.document import parse_document
 from imagepatch.recipe.extends import extend
+from imagepatch.recipe.local_files import read_text
 from imagepatch.recipe.model import Example, RecipeDocument
-from imagepatch.recipe.nodes import decode
 from imagepatch.recipe.proof_values import SettingReader
 from imagepatch.recipe.proofs import Probe, Smoke
 from imagepatch.recipe.requests import read_exchanges
 from imagepatch.recipe.section import Origin
-from imagepatch.recipe.steps import Step, make_step
+from imagepatch.recipe.steps import Step, blamed_on, make_step
 from imagepatch.support import sha256
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -140,24 +140,14 @@ def pinned_image(recipes: Sequence[Recipe]) -> str:
 
 
 def _read(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_RECIPE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
-    if len(content) > MAX_RECIPE_BYTES:
-        raise UsageError(
-            f"{path}:1: a recipe may have at most {MAX_RECIPE_BYTES >> 20} MiB",
-            "Move long content into a file, and name it with `copy` or `patch`.",
-        )
-    return decode(content, str(path))
+    return read_text(
+        path, MAX_RECIPE_BYTES, "Move long content into a file, and name it with `copy` or `patch`."
+    )
 
 
 def _find(origin: Origin, key: str, name: str) -> list[Path]:
-    try:
+    with blamed_on(origin, key):
         return find_recipes(name, origin.beside("."))
-    except UsageError as error:
-        raise origin.error(key, error.message, error.hint) from None
 
 
 def _whole_smoke(smoke: Smoke, chain: tuple[Path, ...] = ()) -> Smoke:

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from imagepatch.errors import UsageError
 from imagepatch.recipe.document import keys_of
+from imagepatch.recipe.local_files import read_bytes
 from imagepatch.recipe.model import EditSection
 from imagepatch.recipe.section import Origin
 from imagepatch.rewrite import (
@@ -63,12 +65,12 @@ class Step:
 
 
 @contextmanager
-def blamed_on(origin: Origin) -> Iterator[None]:
-    """Give an edit's own complaint the recipe's file and line."""
+def blamed_on(origin: Origin, key: str | None = None) -> Iterator[None]:
+    """Give a complaint the recipe's file and line: that of `key`, or of the key that an edit names."""
     try:
         yield
-    except EditError as error:
-        raise origin.error(error.key, error.message, error.hint) from None
+    except UsageError as error:
+        raise origin.error(key or getattr(error, "key", None), error.message, error.hint) from None
 
 
 def checked_file(origin: Origin, file: str, key: str = "file") -> str:
@@ -167,20 +169,9 @@ def _source_edit(kind: str, section: EditSection, given: dict[str, Any]) -> Sour
 
 
 def _named_file(origin: Origin, key: str, name: str) -> bytes:
-    path = origin.beside(name)
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise origin.error(
-            key, f"cannot read {path}: {reason}", "Paths are relative to the recipe."
-        ) from None
-    if len(content) > MAX_FILE_BYTES:
-        raise origin.error(
-            key, f"{path} is over {MAX_FILE_BYTES >> 20} MiB", "Add it with a Dockerfile step."
-        )
-    return content
+    hints = "Add it with a Dockerfile step.", "Paths are relative to the recipe."
+    with blamed_on(origin, key):
+        return read_bytes(origin.beside(name), MAX_FILE_BYTES, *hints)
 
 
 def _patch(section: EditSection, content: bytes) -> Patch:

@@ -8,8 +8,8 @@ from pathlib import Path
 from imagepatch.audit.fleet.documents import entries, items, read_documents, text
 from imagepatch.audit.fleet.service import Gap, Service
 from imagepatch.audit.fleet.variables import Variables, interpolate, with_env_files
-from imagepatch.errors import UsageError, did_you_mean
-from imagepatch.recipe import Mapping, Node, Scalar, collapse_hint
+from imagepatch.errors import did_you_mean
+from imagepatch.recipe import Mapping, Node, Scalar, collapse_hint, error_at
 from imagepatch.support import Unresolved
 
 MAX_DEPTH = 32
@@ -69,11 +69,13 @@ class _Reader:
     def _services(self, path: Path, document: Node) -> dict[str, Node]:
         services = entries(document).get("services")
         if items(services) and not isinstance(services, Mapping):
-            raise _error(path, document, "`services` is not a mapping", "Write `NAME:` before each service.")
+            raise error_at(
+                path, document.line, "`services` is not a mapping", "Write `NAME:` before each service."
+            )
         for name, node in entries(services).items():
             if items(node) and not isinstance(node, Mapping) and node.tag != "!reset":
                 hint = collapse_hint(node) or "Write its settings below it, such as `image: NAME`."
-                raise _error(path, node, f"the service `{name}` is not a mapping", hint)
+                raise error_at(path, node.line, f"the service `{name}` is not a mapping", hint)
         return entries(services)
 
     def _services_of_file(self, path: Path) -> dict[str, Node]:
@@ -96,10 +98,10 @@ class _Reader:
             known = self._extendable(home)
             if name not in known:
                 hint = f"{did_you_mean(name, known)}Name a service of that file."
-                raise _error(path, extends, f"`extends` names `{name}`, which {home} lacks", hint)
+                raise error_at(path, extends.line, f"`extends` names `{name}`, which {home} lacks", hint)
             path, node = home, known[name]
             settings = entries(node) | settings
-        raise _error(path, node, "`extends` goes round in a circle", "Remove one `extends`.")
+        raise error_at(path, node.line, "`extends` goes round in a circle", "Remove one `extends`.")
 
     def _include(
         self, path: Path, node: Node, variables: Variables, above: tuple[Path, ...]
@@ -111,9 +113,9 @@ class _Reader:
 
         paths = paths_in(node if isinstance(node, Scalar) else options.get("path"))
         if not paths:
-            raise _error(path, node, "this `include` names no file", "Give it a `path`.")
+            raise error_at(path, node.line, "this `include` names no file", "Give it a `path`.")
         if len(above) > MAX_DEPTH or any(each.resolve() in above for each in paths):
-            raise _error(path, node, "`include` goes round in a circle", "Remove one `include`.")
+            raise error_at(path, node.line, "`include` goes round in a circle", "Remove one `include`.")
         folder = next(iter(paths_in(options.get("project_directory"))), paths[0].parent)
         inner = with_env_files(variables, paths_in(options.get("env_file")) or _default_env_file(folder))
         identity = (
@@ -155,15 +157,11 @@ def _setting(path: Path, node: Node, variables: Variables) -> str:
     try:
         value = interpolate(text(node), variables)
     except Unresolved as reason:
-        raise _error(
-            path, node, f"cannot read `{text(node)}`: {reason}", "Set it, or put it in .env."
+        raise error_at(
+            path, node.line, f"cannot read `{text(node)}`: {reason}", "Set it, or put it in .env."
         ) from None
     if not value or "\0" in value:
-        raise _error(
-            path, node, "a name or a path is missing here", "Compare it with `docker compose config`."
+        raise error_at(
+            path, node.line, "a name or a path is missing here", "Compare it with `docker compose config`."
         )
     return value
-
-
-def _error(path: Path, node: Node, message: str, hint: str) -> UsageError:
-    return UsageError(f"{path}:{node.line}: {message}", hint)

@@ -2,28 +2,18 @@
 
 from pathlib import Path
 
-from imagepatch.errors import UsageError
-from imagepatch.recipe import Mapping, Node, Scalar, Sequence, compose_all, decode
+from imagepatch.recipe import Mapping, Node, Scalar, Sequence, compose_all, read_text
 
 MAX_FILE_BYTES = 32 << 20
 MAX_NODES = 2_000_000
 
 
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"cannot read {path}: {getattr(error, 'strerror', error)}", "Check the path."
-        ) from None
-    if len(content) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB", "Split it, and repeat --from.")
-    return decode(content, str(path))
+def read_fleet_text(path: Path) -> str:
+    return read_text(path, MAX_FILE_BYTES, "Split it, and repeat --from.")
 
 
 def read_documents(path: Path) -> list[Node]:
-    return compose_all(read_text(path), str(path), MAX_NODES, strict=False)
+    return compose_all(read_fleet_text(path), str(path), MAX_NODES, strict=False)
 
 
 def entries(node: Node | None) -> dict[str, Node]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from imagepatch.audit.fleet.documents import read_text
+from imagepatch.audit.fleet.documents import read_fleet_text
 from imagepatch.errors import UsageError
 from imagepatch.support import Dialect, Unresolved, expand
 
@@ -25,7 +25,7 @@ def with_env_files(outer: Variables, paths: Iterable[Path]) -> Variables:
     """The outer values win over any file's, and a later file's over an earlier one's."""
     found: dict[str, str | Unresolved] = {}
     for path in paths:
-        for binding in parse_stream(io.StringIO(read_text(path))):
+        for binding in parse_stream(io.StringIO(read_fleet_text(path))):
             if binding.error:
                 # Compose also takes `NAME: value`.
                 binding = next(parse_stream(io.StringIO(binding.original.string.replace(":", "=", 1))))

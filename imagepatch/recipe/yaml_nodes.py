@@ -1,9 +1,10 @@
 """YAML text as a tree of nodes that know their lines, within size limits."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 import yaml
 
@@ -13,15 +14,14 @@ MAX_NODES = 100_000
 MAX_DEPTH = 64
 
 QUOTING_HINT = "Put the code in single quotes, as in `replace: 'if x:'`, or in a `|` block."
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _KEY_AND_VALUE = re.compile(r"\s*(?:- +)?[\w-]+: +(?P<value>\S.*)")
 _NOT_PLAIN_YAML = re.compile(r"""[@`%*&!{\[|>,]|- |["'].*["'].*[^\s"']|[^"'].*:( |$)""")
+_LINE_FAULTS = (
+    (r"\s*-?\t", "a tab indents this line", "YAML is indented with spaces only."),
+    (r"\s*\xa0", "a non-breaking space indents this line", "Use ordinary spaces."),
+    (r"\s*((- +)?[\w-]+:|-)\xa0", "this line has a non-breaking space", "Use ordinary spaces."),
+    (r"```", "this is a Markdown code fence", "Remove the lines that start with ```."),
+)
 
 
 @dataclass
@@ -53,19 +53,8 @@ class Mapping(_Located):
 Node = Scalar | Sequence | Mapping
 
 
-def decode(content: bytes, path: str) -> str:
-    """The text of a file as editors and shells save it: UTF-8, or UTF-16 or UTF-32."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and content[:2].count(0) == 1:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{path}:{line}: byte 0x{error.object[error.start]:02x} is not valid {error.encoding}",
-            "Save the file as UTF-8.",
-        ) from None
+def error_at(path: str | Path, line: int, message: str, hint: str) -> UsageError:
+    return UsageError(f"{path}:{line}: {message}", hint)
 
 
 def compose(text: str, path: str) -> Node:
@@ -74,10 +63,8 @@ def compose(text: str, path: str) -> Node:
     if not documents:
         raise UsageError(f"{path}:1: the recipe is empty", "It needs `name` and `edits`.")
     if len(documents) > 1:
-        raise UsageError(
-            f"{path}:{documents[1].line}: a second YAML document",
-            "Keep one recipe a file; `include` joins them.",
-        )
+        hint = "Keep one recipe a file; `include` joins them."
+        raise error_at(path, documents[1].line, "a second YAML document", hint)
     return documents[0]
 
 
@@ -90,12 +77,9 @@ def compose_all(text: str, path: str, max_nodes: int, *, strict: bool) -> list[N
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         raise _syntax_error(path, lines, marks or [0], error.problem or "") from None
     except yaml.reader.ReaderError as error:
-        number = next(
-            (n for n, line in enumerate(lines, 1) if yaml.reader.Reader.NON_PRINTABLE.search(line)), 1
-        )
-        raise UsageError(
-            f"{path}:{number}: {error.reason}", "Remove the control character; YAML is plain text."
-        ) from None
+        numbers = (n for n, line in enumerate(lines, 1) if yaml.reader.Reader.NON_PRINTABLE.search(line))
+        hint = "Remove the control character; YAML is plain text."
+        raise error_at(path, next(numbers, 1), error.reason, hint) from None
 
 
 def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str) -> UsageError:
@@ -103,17 +87,9 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
     suspects = [min(index, len(lines) - 1) for index in suspects]
     for index in [*suspects, max(suspects[0] - 1, 0)]:
         line, place = lines[index], f"{path}:{index + 1}"
-        indent = line[: len(line) - len(line.lstrip())]
-        if "\t" in indent or line.lstrip().startswith("-\t"):
-            return UsageError(f"{place}: a tab indents this line", "YAML is indented with spaces only.")
-        if "\xa0" in indent:
-            return UsageError(f"{place}: a non-breaking space indents this line", "Use ordinary spaces.")
-        if re.match(r"\s*(- +)?[\w-]+:\xa0|\s*-\xa0", line):
-            return UsageError(f"{place}: this line has a non-breaking space", "Use ordinary spaces.")
-        if line.startswith("```"):
-            return UsageError(
-                f"{place}: this is a Markdown code fence", "Remove the lines that start with ```."
-            )
+        for pattern, cause, hint in _LINE_FAULTS:
+            if re.match(pattern, line):
+                return UsageError(f"{place}: {cause}", hint)
         entry = _KEY_AND_VALUE.fullmatch(line)
         value = entry["value"].rstrip() if entry else ""
         if value.startswith(tuple("\u201c\u201d\u2018\u2019")):
@@ -128,8 +104,7 @@ def _syntax_error(path: str, lines: list[str], suspects: list[int], problem: str
 
 def _is_yaml(value: str) -> bool:
     try:
-        for _ in yaml.parse(f"key: {value[:1000]}"):
-            pass
+        list(yaml.parse(f"key: {value[:1000]}"))
     except yaml.YAMLError:
         return False
     return True
@@ -155,7 +130,7 @@ class _Composer:
     def __init__(self, text: str, path: str, max_nodes: int, strict: bool) -> None:
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
-        self._path, self._max_nodes, self._strict = path, max_nodes, strict
+        self._error, self._max_nodes, self._strict = partial(error_at, path), max_nodes, strict
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._count = 0
         self._deepest = 0
@@ -166,9 +141,6 @@ class _Composer:
                 node = self._node(next(self._events), 0)
                 if not isinstance(node, Scalar) or node.text:
                     yield node
-
-    def _error(self, line: int, message: str, hint: str) -> UsageError:
-        return UsageError(f"{self._path}:{line}: {message}", hint)
 
     def _grow(self, line: int, nodes: int, depth: int) -> None:
         self._count += nodes
