@@ -1,4 +1,4 @@
-"""The entry point. Command modules import their work only when run, which keeps `--help` quick."""
+"""The entry point."""
 
 import os
 import sys

@@ -1,5 +1,6 @@
 """The one place that turns signals and exceptions into output and an exit code."""
 
+import json
 import os
 import signal
 import sys
@@ -18,10 +19,10 @@ from imagepatch.cli.render.progress import shown_progress
 from imagepatch.cli.render.summary import error_lines, summary
 from imagepatch.cli.render.terminal import Line, write
 from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
-from imagepatch.formats import ErrorReport, ImagesReport, Report
+from imagepatch.formats import ErrorReport, ImagesReport, Report, write_junit
 from imagepatch.support import Progress
 
-AnyReport = TypeVar("AnyReport", Report, ImagesReport)
+AnyReport = TypeVar("AnyReport", bound=Report | ImagesReport)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if hasattr(signal, "SIGHUP") else (signal.SIGINT,)
 
 
@@ -55,6 +56,14 @@ def reporting(
     if junit and isinstance(report, Report):
         exit_code = _write_junit(report, junit) or exit_code
     _finish(report, as_json, render(report), exit_code)
+
+
+@contextmanager
+def summarised(as_json: bool, junit: Path | None = None) -> Iterator[tuple[Report, Progress]]:
+    """For a command about one image or tree."""
+    report = Report()
+    with reporting(report, as_json, summary, junit) as progress:
+        yield report, progress
 
 
 @contextmanager
@@ -93,8 +102,6 @@ def _explain(error: BaseException) -> tuple[int, ErrorReport]:
 
 
 def _write_junit(report: Report, path: Path) -> int:
-    from imagepatch.formats import write_junit
-
     try:
         write_junit(report, path)
     except (ImagepatchError, OSError) as error:
@@ -107,8 +114,6 @@ def _write_junit(report: Report, path: Path) -> int:
 
 
 def print_json(value: object) -> None:
-    import json
-
     # ASCII only, so that no terminal obeys it and no locale mangles it.
     print(json.dumps(msgspec.to_builtins(value), indent=2), flush=True)
 

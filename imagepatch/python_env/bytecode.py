@@ -35,13 +35,10 @@ def bytecode_of(environment: Environment, paths: Collection[str], names: Iterabl
 
 def stale_bytecode(environment: Environment, path: str, names: Iterable[str] = ()) -> list[str]:
     """The bytecode that Python would run in place of the source that is now at a real path."""
-    versions = {
-        importer.path.installation.version.replace(".", "").removesuffix("t")
-        if importer.path.installation
-        else ""
-        for importer in environment.importers
-    }
-    tags = tuple(f".cpython-{version}" for version in versions)
+    versions = (
+        each.path.installation.version if each.path.installation else "" for each in environment.importers
+    )
+    tags = {".cpython-" + version.replace(".", "").removesuffix("t") for version in versions}
     return [
         compiled
         for compiled in sorted(bytecode_of(environment, [path], names))

@@ -60,11 +60,7 @@ def _add_row(records: list[WheelRecord], path: str, content: bytes) -> None:
             record.update(path, content)
         return
     for folder in parents(path):
-        owners = [
-            record
-            for record in records
-            if folder.startswith(f"{record.folder}/") and record.lists_under(folder)
-        ]
+        owners = [one for one in records if folder.startswith(f"{one.folder}/") and one.lists_under(folder)]
         if len(owners) == 1:
             owners[0].add(path, content)
         if owners:

@@ -42,9 +42,8 @@ def moved_to(files: Files, file: str, folders: list[str]) -> list[str]:
 
     candidates = [path for path in paths if _name(path) == name] or list(filter(is_close, paths))
     parts = set(re.split("[/.]", file))
-    return sorted(candidates, key=lambda path: (-len(parts & set(re.split("[/.]", path))), path))[
-        :MAX_CANDIDATES
-    ]
+    candidates.sort(key=lambda path: (-len(parts & set(re.split("[/.]", path))), path))
+    return candidates[:MAX_CANDIDATES]
 
 
 def _name(path: str) -> str:

@@ -20,7 +20,7 @@ NOTHING_CHANGED = "Nothing was changed."
 
 
 @dataclass(frozen=True)
-class Place:
+class LocalTree:
     files: FolderFiles
     launch: Launch
     home: str
@@ -28,18 +28,18 @@ class Place:
     python: HostPython | None = None
 
 
-def unpacked_root(root: Path) -> Place:
+def unpacked_root(root: Path) -> LocalTree:
     if not root.is_dir():
         raise UsageError(
             f"--root {root} is not a folder", "Give the top of an unpacked image, or use --python."
         )
     files = FolderFiles(root)
     if files.root == Path("/"):
-        return Place(files, Launch(dict(os.environ), working_dir=str(Path.cwd())), "/")
-    return Place(files, Launch(is_known=False), "/")
+        return LocalTree(files, Launch(dict(os.environ), working_dir=str(Path.cwd())), "/")
+    return LocalTree(files, Launch(is_known=False), "/")
 
 
-def environment_of(python: str | None, recipes: Sequence[Recipe]) -> Place:
+def environment_of(python: str | None, recipes: Sequence[Recipe]) -> LocalTree:
     """Of `python`, else of the interpreter that the recipes name, else of the python3 on PATH."""
     named = dict.fromkeys(recipe.python for recipe in recipes if recipe.python)
     host = HostPython.named(python or next(iter(named), "python3"))
@@ -53,7 +53,7 @@ def environment_of(python: str | None, recipes: Sequence[Recipe]) -> Place:
     files = FolderFiles(Path("/"), searchable=False)
     if not (python or named):
         _refuse_other_servers(files, host)
-    return Place(files, host.launch, real_path(files, host.prefix), host)
+    return LocalTree(files, host.launch, real_path(files, host.prefix), host)
 
 
 def _refuse_other_servers(files: FolderFiles, host: HostPython) -> None:
@@ -66,14 +66,14 @@ def _refuse_other_servers(files: FolderFiles, host: HostPython) -> None:
             )
 
 
-def apply_in_place(place: Place, recipes: Sequence[Recipe], progress: Progress, report: Report) -> None:
-    files = place.files
-    report.base = BaseReport(str(files.on_host(place.home)))
-    transaction = Transaction(files, place.home, progress)
-    with locked(files.on_host(place.home)):
+def apply_in_place(tree: LocalTree, recipes: Sequence[Recipe], progress: Progress, report: Report) -> None:
+    files = tree.files
+    report.base = BaseReport(str(files.on_host(tree.home)))
+    transaction = Transaction(files, tree.home, progress)
+    with locked(files.on_host(tree.home)):
         transaction.recover()
-        record_path = posixpath.normpath(place.home.rstrip("/") + RECORD_PATH)
-        plan = plan_recipes(recipes, files, place.launch, record_path=record_path)
+        record_path = posixpath.normpath(tree.home.rstrip("/") + RECORD_PATH)
+        plan = plan_recipes(recipes, files, tree.launch, record_path=record_path)
         report.recipes, report.checks = plan.reports, plan.checks
         if not plan.ok:
             raise plan.error(NOTHING_CHANGED)
@@ -81,7 +81,7 @@ def apply_in_place(place: Place, recipes: Sequence[Recipe], progress: Progress, 
         with transaction.applied(changes):
             if changes:
                 report.checks = check_written(plan, files, changes)
-            report.checks += _other_checks(plan, place.python)
+            report.checks += _other_checks(plan, tree.python)
             if not plan.ok:
                 raise plan.error(NOTHING_CHANGED)
             demand_no_failure(report.checks, NOTHING_CHANGED)
@@ -89,11 +89,8 @@ def apply_in_place(place: Place, recipes: Sequence[Recipe], progress: Progress, 
 
 def _in_safe_order(changes: Changes) -> Changes:
     """Bytecode goes first and the record comes last, so that the record never claims more than holds."""
-    return dict(
-        sorted(
-            changes.items(), key=lambda item: (item[0].endswith(RECORD_PATH), not item[0].endswith(".pyc"))
-        )
-    )
+    order = sorted(changes, key=lambda path: (path.endswith(RECORD_PATH), not path.endswith(".pyc")))
+    return {path: changes[path] for path in order}
 
 
 def _other_checks(plan: Plan, python: HostPython | None) -> Iterator[Check]:

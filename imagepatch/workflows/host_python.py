@@ -69,7 +69,6 @@ def _last_line(program: str, code: str, stdin: str = "") -> str:
             text=True,
             errors="replace",
             timeout=CALL_SECONDS,
-            check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         cause = error.strerror if isinstance(error, OSError) else f"no answer in {CALL_SECONDS} s"

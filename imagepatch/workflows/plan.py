@@ -7,17 +7,11 @@ from imagepatch.formats import BaseReport, ErrorReport, ImagesReport, Report
 from imagepatch.image import Stores
 from imagepatch.plan import plan_recipes
 from imagepatch.recipe import Recipe
-from imagepatch.support import Progress
 from imagepatch.workflows.targets import named_files, open_targets
 
 
 def plan_images(
-    stores: Stores,
-    recipes: Sequence[Recipe],
-    locations: Sequence[str],
-    platform: str,
-    progress: Progress,
-    report: ImagesReport,
+    stores: Stores, recipes: Sequence[Recipe], locations: Sequence[str], platform: str, report: ImagesReport
 ) -> None:
     """An image that cannot be read is one failed row, and the rest go on."""
     errors: list[ImagepatchError] = []
@@ -25,7 +19,7 @@ def plan_images(
         row = Report(base=BaseReport(location))
         report.images.append(row)
         try:
-            _preview_one(stores, recipes, location, platform, progress, row)
+            _plan_one(stores, recipes, location, platform, row)
             row.ok = True
         except ImagepatchError as error:
             row.error = ErrorReport(error.message, error.hint)
@@ -40,11 +34,9 @@ def plan_images(
         raise overall
 
 
-def _preview_one(
-    stores: Stores, recipes: Sequence[Recipe], location: str, platform: str, progress: Progress, row: Report
-) -> None:
+def _plan_one(stores: Stores, recipes: Sequence[Recipe], location: str, platform: str, row: Report) -> None:
     failure: CheckError | None = None
-    for target in open_targets(stores, location, platform, progress, named_files(recipes)):
+    for target in open_targets(stores, location, platform, named_files(recipes)):
         row.base = target.base
         plan = plan_recipes(recipes, target.files, target.launch)
         row.add(plan.reports, plan.checks, target.platform)

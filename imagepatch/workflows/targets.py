@@ -9,7 +9,7 @@ from imagepatch.image import Image, ImageFiles, Source, Stores
 from imagepatch.plan import why_not_found
 from imagepatch.python_env import Environment, Found, Launch, fetch_wheels, is_startup_file
 from imagepatch.recipe import Recipe
-from imagepatch.support import Files, Progress
+from imagepatch.support import Files
 
 WHEELS_PREFIX = "pypi:"
 
@@ -38,11 +38,13 @@ def platform_label(source: Source, image: Image) -> str | None:
 
 
 def open_targets(
-    stores: Stores, location: str, platform: str, progress: Progress, wanted: Collection[str] = ()
+    stores: Stores, location: str, platform: str, wanted: Collection[str] = ()
 ) -> Iterator[Target]:
     """One target, or one for each platform under `--platform all`."""
     if location.startswith(WHEELS_PREFIX):
-        files, launch = fetch_wheels(location.removeprefix(WHEELS_PREFIX), stores.cache.wheels, progress)
+        files, launch = fetch_wheels(
+            location.removeprefix(WHEELS_PREFIX), stores.cache.wheels, stores.progress
+        )
         yield Target(files, launch, BaseReport(location))
         return
     source = stores.open(location, platform)
@@ -55,12 +57,10 @@ def open_targets(
         )
 
 
-def open_target(
-    stores: Stores, location: str, platform: str, progress: Progress, wanted: Collection[str] = ()
-) -> Target:
+def open_target(stores: Stores, location: str, platform: str, wanted: Collection[str] = ()) -> Target:
     if platform == "all":
         raise UsageError("this command reads one platform", "Name it, as in --platform linux/arm64.")
-    return next(open_targets(stores, location, platform, progress, wanted))
+    return next(open_targets(stores, location, platform, wanted))
 
 
 def read_serving_copy(target: Target, file: str, python: str | None = None) -> tuple[str, bytes]:

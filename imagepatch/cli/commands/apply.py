@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.errors import UsageError
 
 
 def command(
@@ -32,13 +33,9 @@ def command(
       imagepatch apply -r fixes/ --python /opt/venv/bin/python
       imagepatch apply -r fix.yaml --root bundle/rootfs
     """
-    from imagepatch.cli.render.summary import summary
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import Report
+    from imagepatch.cli.reporting import summarised
 
-    report = Report()
-    with reporting(report, as_json, summary) as progress:
-        from imagepatch.errors import UsageError
+    with summarised(as_json) as (report, progress):
         from imagepatch.recipe import load_recipes
         from imagepatch.workflows import apply_in_place, environment_of, unpacked_root
 
@@ -49,5 +46,5 @@ def command(
         if "" in (root, python):
             raise UsageError(f"{'--root' if root == '' else '--python'} is empty", "Give it a path.")
         recipes = load_recipes(recipe)
-        place = unpacked_root(Path(root)) if root else environment_of(python, recipes)
-        apply_in_place(place, recipes, progress, report)
+        tree = unpacked_root(Path(root)) if root else environment_of(python, recipes)
+        apply_in_place(tree, recipes, progress, report)

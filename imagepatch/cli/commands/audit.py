@@ -1,25 +1,16 @@
 """`imagepatch audit`."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from imagepatch.cli import options
+from imagepatch.cli.render.terminal import Line
 from imagepatch.errors import UsageError
 
-if TYPE_CHECKING:
-    from imagepatch.cli.render.terminal import Line
-    from imagepatch.formats import AuditReport
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    CYCLONEDX = "cyclonedx"
+Format = Literal["table", "json", "markdown", "cyclonedx"]
 
 
 def command(
@@ -61,12 +52,23 @@ def command(
       imagepatch audit --from compose.yaml --require gemma4 --format markdown
       imagepatch audit --running --require fixes/
     """
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import AuditReport
+    from imagepatch.cli.render.audit_markdown import markdown
+    from imagepatch.cli.render.audit_summary import audit_summary
+    from imagepatch.cli.reporting import print_json, reporting
+    from imagepatch.formats import AuditReport, as_cyclonedx
 
     report = AuditReport()
-    chosen = Format.JSON if as_json else output_format or Format.TABLE
-    with reporting(report, chosen is Format.JSON, lambda _: _rendered(report, chosen, diff)) as progress:
+    chosen = "json" if as_json else output_format or "table"
+
+    def render(report: AuditReport) -> Iterator[Line]:
+        if chosen == "cyclonedx":
+            print_json(as_cyclonedx(report))
+        elif chosen == "markdown":
+            yield from ([line] for line in markdown(report, diff))
+        else:
+            yield from audit_summary(report, diff)
+
+    with reporting(report, chosen == "json", render) as progress:
         if output_format not in (None, chosen):
             raise UsageError(f"--json does not go with --format {output_format}", "Give one of them.")
         if not (images or fleet_files or running):
@@ -81,19 +83,3 @@ def command(
         with Stores(progress, insecure_registry or ()) as stores:
             scope = choose_scope(stores, images or (), fleet_files or (), running, skip or ())
             audit_images(stores, scope, recipes, platform, report)
-
-
-def _rendered(report: "AuditReport", chosen: Format, with_diff: bool) -> Iterator["Line"]:
-    if chosen is Format.CYCLONEDX:
-        from imagepatch.cli.reporting import print_json
-        from imagepatch.formats import as_cyclonedx
-
-        print_json(as_cyclonedx(report))
-    elif chosen is Format.MARKDOWN:
-        from imagepatch.cli.render.audit_markdown import markdown
-
-        yield from ([line] for line in markdown(report, with_diff))
-    else:
-        from imagepatch.cli.render.audit_summary import audit_summary
-
-        yield from audit_summary(report, with_diff)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.errors import SurroundingsError, UsageError
 
 
 def command(
@@ -28,7 +29,6 @@ def command(
     """
     from imagepatch.cli.render.terminal import Line, Span, table, write
     from imagepatch.cli.reporting import print_json, running
-    from imagepatch.errors import SurroundingsError, UsageError
     from imagepatch.formats import REPORT_FORMAT
     from imagepatch.image import SECTIONS, Cache, parse_size
 

@@ -26,12 +26,9 @@ def command(
     Example:
       imagepatch export -r gemma4.yaml --output context && docker build context
     """
-    from imagepatch.cli.render.summary import summary
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import Report
+    from imagepatch.cli.reporting import summarised
 
-    report = Report()
-    with reporting(report, as_json, summary) as progress:
+    with summarised(as_json) as (report, progress):
         from imagepatch.image import Stores
         from imagepatch.recipe import load_recipes, pinned_image
         from imagepatch.workflows import check_output, export_context

@@ -1,5 +1,7 @@
 """`imagepatch new`."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -53,9 +55,6 @@ def command(
     from imagepatch.cli.reporting import running
 
     with running() as progress:
-        import sys
-        from pathlib import Path
-
         from imagepatch.author import Heading, Request
         from imagepatch.image import Stores
         from imagepatch.support import write_file
@@ -63,11 +62,11 @@ def command(
 
         request = Request(file, edited, diff, traceback, only or (), strip, name)
         with Stores(progress, insecure_registry or ()) as stores:
-            target = open_target(stores, image, platform, progress, request.wanted)
+            target = open_target(stores, image, platform, request.wanted)
             heading = Heading(target.base.reference, name, summary, python)
             draft = request.draft(heading, target.files, target.launch, progress)
-        for line in "\n".join(draft.notes).splitlines():
-            progress.note(line)
+        for note in draft.notes:
+            progress.note(note)
         for side_name, content in draft.side_files.items():
             write_file(Path(side_name), content)
             progress.note(f"Wrote {side_name}. Keep it in the recipe's folder.")

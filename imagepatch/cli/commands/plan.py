@@ -40,4 +40,4 @@ def command(
 
         recipes = load_recipes(recipe)
         with Stores(progress, insecure_registry or ()) as stores:
-            plan_images(stores, recipes, image or [pinned_image(recipes)], platform, progress, report)
+            plan_images(stores, recipes, image or [pinned_image(recipes)], platform, report)

@@ -20,12 +20,9 @@ def command(
     Example:
       imagepatch test fixes/
     """
-    from imagepatch.cli.render.summary import summary
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import Report
+    from imagepatch.cli.reporting import summarised
 
-    report = Report()
-    with reporting(report, as_json, summary, junit):
+    with summarised(as_json, junit) as (report, _):
         from imagepatch.plan import check_recipes
 
         check_recipes(paths, report.checks)

@@ -12,7 +12,7 @@ UNSIGNED = "Test results come from attestations. They are unsigned claims: no si
 
 def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
     for row in report.images:
-        if is_shown_in_full(row, with_diff):
+        if row.was_read and (with_diff or not row.services):
             yield from _row_lines(row, with_diff)
             yield []
         elif row.error:
@@ -24,10 +24,6 @@ def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
     if len(report.images) > 1 or any(row.services for row in report.images):
         yield from table(grid(report))
     yield from ([note] for note in notes(report))
-
-
-def is_shown_in_full(row: AuditRow, with_diff: bool) -> bool:
-    return row.was_read and (with_diff or not row.services)
 
 
 def title(row: AuditRow) -> str:
@@ -110,11 +106,8 @@ def _verdict(row: AuditRow) -> Span:
 
 
 def _outcome(recipe: RecipeReport) -> Span:
-    return (
-        Span(recipe.outcome, "dim")
-        if recipe.outcome is Outcome.INAPPLICABLE
-        else outcome_span(recipe.outcome)
-    )
+    is_inapplicable = recipe.outcome is Outcome.INAPPLICABLE
+    return Span(recipe.outcome, "dim") if is_inapplicable else outcome_span(recipe.outcome)
 
 
 def _tests(row: AuditRow) -> Span | None:

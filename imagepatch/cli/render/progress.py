@@ -7,17 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from rich.filesize import decimal
+
 from imagepatch.cli.render.terminal import inert, split_lines
 from imagepatch.support import Progress, Task
 
 SECONDS_BETWEEN_LINES = 10
-
-
-def size_text(byte_count: float) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if byte_count >= size:
-            return f"{byte_count / size:.1f} {unit}"
-    return f"{byte_count:.0f} B"
 
 
 @contextmanager
@@ -46,7 +41,7 @@ class _Lines(Progress):
 
     @contextmanager
     def task(self, title: str, total_bytes: int | None = None) -> Iterator[Task]:
-        self.note(f"{title} ({size_text(total_bytes)})" if total_bytes else title)
+        self.note(f"{title} ({decimal(total_bytes)})" if total_bytes else title)
         yield _LineTask(self, title, total_bytes)
 
 
@@ -60,7 +55,7 @@ class _LineTask(Task):
     def advance(self, byte_count: int) -> None:
         with self._lock:
             self._done += byte_count
-        self.status(size_text(self._done) + (f" of {size_text(self._total)}" if self._total else ""))
+        self.status(decimal(self._done) + (f" of {decimal(self._total)}" if self._total else ""))
 
     def status(self, text: str) -> None:
         now = time.monotonic()

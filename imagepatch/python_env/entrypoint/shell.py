@@ -182,9 +182,7 @@ class Shell:
         commands = _choices([self._expand(word, state) for word in words[count:]])
         passed, failed = _any_of(self._command(fields(BREAK.join(command)), inner) for command in commands)
         if count:  # Those assignments were for this command alone.
-            return passed and replace(state, started=passed.started), failed and replace(
-                state, started=failed.started
-            )
+            passed, failed = (end and replace(state, started=end.started) for end in (passed, failed))
         return passed, failed
 
     def _command(self, words: list[str], state: State) -> Ends:

@@ -1,5 +1,6 @@
 """sys.path and the editable finders, as Python's start-up would leave them."""
 
+import ast
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -9,10 +10,17 @@ from imagepatch.python_env.entrypoint.commands import MAX_SCRIPT_BYTES
 from imagepatch.python_env.entrypoint.python_starts import Start
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
 from imagepatch.python_env.imports.installation import Installation
-from imagepatch.python_env.imports.pth_hooks import MOVES_PATH_HEAD, Redirects, effects_of
+from imagepatch.python_env.imports.pth_hooks import (
+    HOOK_MODULE,
+    Redirects,
+    nodes_of,
+    parts_of_call,
+    redirects_of,
+)
 from imagepatch.python_env.lookup import entry_at, is_file, is_folder, names_in, text_of
 from imagepatch.support import Files
 
+MOVES_PATH_HEAD = re.compile(r"sys\.path(\.insert\(|\[0?:0?\]\s*=|\s*=[^=])")
 _ENTRY_POINT = re.compile(r"^[ \t]*([\w.]+):", re.MULTILINE)
 
 
@@ -123,21 +131,32 @@ class _Builder:
 
     def customize(self) -> None:
         for name in ("sitecustomize.py", "usercustomize.py"):
-            folder = next(
-                (entry for entry in self.path.entries if is_file(self._files, f"{entry}/{name}")), None
-            )
-            if folder and MOVES_PATH_HEAD.search(text_of(self._files, f"{folder}/{name}")):
-                self.path.doubts.append(f"{folder}/{name} changes sys.path")
+            paths = (f"{entry}/{name}" for entry in self.path.entries)
+            script = next((path for path in paths if is_file(self._files, path)), None)
+            if script and MOVES_PATH_HEAD.search(text_of(self._files, script)):
+                self.path.doubts.append(f"{script} changes sys.path")
 
     def _run(self, folder: str, code: str, source: str) -> None:
-        effects = effects_of(self._files, folder, code)
+        """An `import` line in one of `folder`'s .pth files."""
         absolute = self.path.start.process.absolute
-        self.path.redirects += effects.redirects
-        for entry in effects.prepended:
-            self.add(absolute(entry), first=True)
-        for entry in effects.appended:
-            self.add(absolute(entry))
-        for entry in effects.site_folders:
-            self.add_site(absolute(entry))
-        if not effects.is_understood:
+        unexplained, is_understood = len(MOVES_PATH_HEAD.findall(code)), True
+        for node in nodes_of(code):
+            if isinstance(node, ast.Import):
+                for module in (alias.name for alias in node.names if HOOK_MODULE.fullmatch(alias.name)):
+                    redirects = redirects_of(
+                        self._files, folder, text_of(self._files, f"{folder}/{module}.py")
+                    )
+                    self.path.redirects.append(redirects)
+                    is_understood &= bool(redirects.targets or redirects.namespaces)
+            elif isinstance(node, ast.Call):
+                match parts_of_call(node):
+                    case "sys.path.insert", [0, str(entry)]:
+                        self.add(absolute(entry), first=True)
+                        unexplained -= 1
+                    case "sys.path.append", [str(entry)]:
+                        self.add(absolute(entry))
+                    case "site.addsitedir", [str(entry)]:
+                        self.add_site(absolute(entry))
+        # NVIDIA's wheels add a folder of their own package, which holds no one else's code.
+        if not is_understood or (unexplained > 0 and ".__path__[0]" not in code):
             self.path.doubts.append(f"{source} changes imports in a way that only running it would show")

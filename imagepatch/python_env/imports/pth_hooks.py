@@ -1,10 +1,11 @@
-"""What a .pth file's code does to imports, such as an editable install's. It is parsed, never run."""
+"""The finders that editable installs add through a .pth file. Their code is parsed, never run."""
 
 import ast
 import json
 import posixpath
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,6 @@ from imagepatch.python_env.lookup import text_of
 from imagepatch.support import Files
 
 HOOK_MODULE = re.compile(r"__editable__\w*|_\w*editable\w*")
-MOVES_PATH_HEAD = re.compile(r"sys\.path(\.insert\(|\[0?:0?\]\s*=|\s*=[^=])")
 
 
 @dataclass
@@ -26,41 +26,9 @@ class Redirects:
     namespaces: dict[str, list[str]] = field(default_factory=dict)
 
 
-@dataclass
-class Effects:
-    redirects: list[Redirects] = field(default_factory=list)
-    prepended: list[str] = field(default_factory=list)
-    appended: list[str] = field(default_factory=list)
-    site_folders: list[str] = field(default_factory=list)
-    is_understood: bool = True
-
-
-def effects_of(files: Files, folder: str, code: str) -> Effects:
-    """Of an `import` line in one of `folder`'s .pth files."""
-    effects = Effects()
-    for node in ast.walk(_tree(code)):
-        if isinstance(node, ast.Import):
-            for module in (alias.name for alias in node.names if HOOK_MODULE.fullmatch(alias.name)):
-                redirects = _redirects(files, folder, text_of(files, f"{folder}/{module}.py"))
-                effects.redirects.append(redirects)
-                effects.is_understood &= bool(redirects.targets or redirects.namespaces)
-        elif isinstance(node, ast.Call):
-            match _call(node):
-                case "sys.path.insert", [0, str(path)]:
-                    effects.prepended.append(path)
-                case "sys.path.append", [str(path)]:
-                    effects.appended.append(path)
-                case "site.addsitedir", [str(path)]:
-                    effects.site_folders.append(path)
-    # NVIDIA's wheels add a folder of their own package, which holds no one else's code.
-    if len(MOVES_PATH_HEAD.findall(code)) > len(effects.prepended) and ".__path__[0]" not in code:
-        effects.is_understood = False
-    return effects
-
-
-def _redirects(files: Files, folder: str, code: str) -> Redirects:
+def redirects_of(files: Files, folder: str, code: str) -> Redirects:
     redirects = Redirects()
-    for node in ast.walk(_tree(code)):
+    for node in nodes_of(code):
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 if name == "MAPPING":  # setuptools
@@ -68,7 +36,7 @@ def _redirects(files: Files, folder: str, code: str) -> Redirects:
                 elif name == "NAMESPACES" and isinstance(namespaces := _literal(value), dict):
                     redirects.namespaces |= {key: _texts(paths) for key, paths in namespaces.items()}
             case ast.Call():
-                called, given = _call(node)
+                called, given = parts_of_call(node)
                 match called.rpartition(".")[2], given:
                     case "map_module", [str(module), str(path)]:  # hatchling and pdm, through `editables`
                         redirects.targets[module] = path
@@ -97,15 +65,15 @@ def _meson_targets(files: Files, build: str) -> dict[str, str]:
     return targets
 
 
-def _tree(code: str) -> ast.AST:
+def nodes_of(code: str) -> Iterable[ast.AST]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
+            return ast.walk(ast.parse(code))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+        return ()
 
 
-def _call(call: ast.Call) -> tuple[str, list[Any]]:
+def parts_of_call(call: ast.Call) -> tuple[str, list[Any]]:
     """What is called, and the arguments, with None for each that is no literal."""
     try:
         return ast.unparse(call.func), list(map(_literal, call.args))

@@ -52,10 +52,9 @@ def installed(files: Files, paths: list[str]) -> list[Distribution]:
 def top_modules(files: Files, distribution: Distribution) -> list[str]:
     """The files beside its metadata that importing it starts with, as `yaml/__init__.py` is for PyYAML."""
     folder, stem = posixpath.dirname(distribution.path), distribution.name.replace("-", "_")
-    if named := [
-        file for file in (f"{stem}/__init__.py", f"{stem}.py") if is_file(files, f"{folder}/{file}")
-    ]:
-        return named[:1]
+    for file in (f"{stem}/__init__.py", f"{stem}.py"):
+        if is_file(files, f"{folder}/{file}"):
+            return [file]
     listed = (row.path for row in WheelRecord(files, distribution.path).rows())
     return [file for file in listed if TOP_MODULE.fullmatch(file) and is_file(files, f"{folder}/{file}")]
 
@@ -91,11 +90,8 @@ def _best_fitting(files: Files, paths: list[str]) -> list[str]:
     )
     for name in disputed:
         entry = entry_at(files, f"{folder}/{name}")
-        fitting = [
-            path
-            for path in paths
-            if any(row.path == name and entry and row.size == str(entry.size) for row in rows[path])
-        ]
+        sized = (name, str(entry.size)) if entry else None
+        fitting = [path for path in paths if any((row.path, row.size) == sized for row in rows[path])]
         if len(fitting) == 1:
             return fitting
     for name in disputed[:1]:
