@@ -2,9 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
+
+from imagepatch.errors import UsageError
 
 DEFAULT_PLATFORM = "linux/amd64"
 
@@ -64,6 +66,16 @@ Verify = Annotated[
     typer.Option("--verify", help="Every proof, those that need no GPU, or those that need no container."),
 ]
 NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Leave out the runs on the base.")]
+MustRun = Annotated[
+    bool, typer.Option("--must-run", help="Fail unless every edit to Python code is seen to run in a proof.")
+]
+NoRecorder = Annotated[bool, typer.Option("--no-recorder", help="Do not record which changed lines run.")]
 Junit = Annotated[
     Path | None, typer.Option("--junit", metavar="FILE", help="Also write the checks as JUnit XML.")
 ]
+
+
+def watch(must_run: bool, no_recorder: bool) -> Literal["off", "on", "must-run"]:
+    if must_run and no_recorder:
+        raise UsageError("--must-run needs what --no-recorder leaves out", "Give one of them.")
+    return "must-run" if must_run else "off" if no_recorder else "on"

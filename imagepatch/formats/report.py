@@ -18,7 +18,7 @@ class Result(StrEnum):
 
 
 class Check(Struct, frozen=True):
-    kind: Literal["static", "interpreter", "probe", "smoke"]
+    kind: Literal["static", "interpreter", "probe", "smoke", "ran"]
     recipe: str
     name: str
     result: Result
@@ -38,6 +38,12 @@ class EditReport(Struct, kw_only=True):
     message: str = ""
     hint: str = ""
     excerpts: list[Excerpt] = []
+    ran: bool | None = None
+    """Whether all of its changed code ran during the proofs; None where that could not be seen."""
+    ran_detail: str = "no probe or smoke run was recorded"
+    """Why `ran` is not true."""
+    lines_not_run: list[int] = []
+    """Counted in the finished file."""
 
 
 class RecipeReport(Struct, kw_only=True):

@@ -1,7 +1,7 @@
 """A file tree with the changes planned so far, seen as one interpreter sees it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 
 from imagepatch.python_env import Ambiguous, Environment, Found, Launch, Missing
@@ -30,6 +30,8 @@ class PlannedFile:
     """For a file that a diff renames or copies, the content that it came from."""
     is_parsed: bool = False
     """An edit has read it as Python, whatever its name."""
+    history: list[tuple[bytes | None, bytes | None]] = field(default_factory=list)
+    """Its content before and after each edit that changed it."""
 
 
 class Workspace:
@@ -94,6 +96,7 @@ class RecipeFiles:
 
     def write(self, planned: PlannedFile, content: bytes | None, mode: int | None = None) -> None:
         is_new = planned.after is None
+        planned.history.append((planned.after, content))
         planned.after = content
         self._workspace.change(planned.path, Change(content, mode))
         if is_new:

@@ -3,6 +3,7 @@
 from imagepatch.proof.calls import CALL_SECONDS, call_of, source_of
 from imagepatch.proof.checklist import IMPORTS, has_due_baseline
 from imagepatch.proof.endpoint import prove_endpoint
+from imagepatch.proof.executed import WatchedEdit
 from imagepatch.proof.patched_recipe import PatchedFile, Runnable, Subject
 from imagepatch.proof.run import Level, preflight, prove, require_platform
 
@@ -13,6 +14,7 @@ __all__ = [
     "PatchedFile",
     "Runnable",
     "Subject",
+    "WatchedEdit",
     "call_of",
     "has_due_baseline",
     "preflight",

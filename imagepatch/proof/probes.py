@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from imagepatch.proof.calls import call_of
 from imagepatch.proof.container_log import Output, new_output, quoted, says
+from imagepatch.proof.executed import Recording
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry
 from imagepatch.proof.runners.containers import NoAnswer
@@ -20,8 +21,8 @@ class ProbeProof:
     settings: ProbeSettings
     entry: Entry
 
-    def on_patched(self, image: str) -> bool:
-        with self._run(image, self.entry, f"Probe: {self.entry.check.name}") as (failure, _):
+    def on_patched(self, image: str, recording: Recording | None) -> bool:
+        with self._run(image, self.entry, f"Probe: {self.entry.check.name}", recording) as (failure, _):
             self.entry.conclude(failure)
         return failure is None
 
@@ -34,14 +35,16 @@ class ProbeProof:
             baseline.judge(failure, says(said, self.settings.base_fails or ""))
 
     @contextmanager
-    def _run(self, image: str, entry: Entry, title: str) -> Iterator[tuple[str | None, Output]]:
+    def _run(
+        self, image: str, entry: Entry, title: str, recording: Recording | None = None
+    ) -> Iterator[tuple[str | None, Output]]:
         """How it failed, if it did, and its output, which is kept if the entry then fails."""
         bench, subject, settings = self.bench, self.subject, self.settings
         call = call_of("launch.run_probe", python=subject.python, words=subject.words, source=settings.source)
         with new_output(bench.variables) as output:
             with (
                 bench.progress.task(title) as task,
-                bench.idle(image, subject, settings.runtime) as container,
+                bench.idle(image, subject, settings.runtime, recording) as container,
             ):
                 try:
                     code = container.call(call, settings.timeout, output, lambda: task.status(output.tail(1)))

@@ -106,7 +106,7 @@ class Baseline:
         if written is None:
             return None
         check = proof.check
-        assert check.kind != "static"
+        assert check.kind == "probe" or check.kind == "smoke"
         reason = left_out if proof.is_due else check.detail
         return cls(
             proof.ledger.enter(check.kind, check.recipe, f"{check.name} (baseline)", reason), proof, written

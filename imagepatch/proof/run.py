@@ -10,10 +10,20 @@ from imagepatch.errors import SurroundingsError
 from imagepatch.formats import Check
 from imagepatch.image import Source, Stores, runs_on
 from imagepatch.proof.checklist import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
+from imagepatch.proof.executed import Recording, WatchedEdit
 from imagepatch.proof.patched_recipe import Level, PatchedFile, Runnable, Subject
 from imagepatch.proof.results import Ledger
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Probe, Server, Smoke, read_exchanges, read_hardware, read_probe, read_server
+from imagepatch.recipe import (
+    Probe,
+    Runtime,
+    Server,
+    Smoke,
+    read_exchanges,
+    read_hardware,
+    read_probe,
+    read_server,
+)
 from imagepatch.support import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -64,8 +74,12 @@ def prove(
     platform: str,
     progress: Progress,
     checks: list[Check],
-) -> None:
-    """Add every container check to `checks`. A failed one raises nothing. No `base` is --no-baseline."""
+    watched: Sequence[WatchedEdit] = (),
+) -> dict[str, str]:
+    """Add every container check to `checks`, and say for each recipe why proofs were left out, if any were.
+
+    A failed check raises nothing. No `base` is --no-baseline.
+    """
     ledger = Ledger(checks, Variables(), stores.cache.root)
     bench = None if level == "static" else _bench(stores, ledger.variables, progress)
     no_containers = None
@@ -78,8 +92,17 @@ def prove(
     for subject in subjects:
         agenda.add(subject)
     if bench and (agenda.imports or agenda.probes or agenda.smokes):
-        _run(bench, agenda, subjects, image)
+        _run(bench, agenda, subjects, image, watched)
         ledger.explain_unreached()
+    return {
+        subject.name: no_containers or "--verify cpu leaves out a proof that may reach the edits"
+        for subject in subjects
+        if no_containers
+        or any(
+            each and is_left_out_on_cpu(each, level, ledger.variables)
+            for each in (*subject.probes, subject.smoke)
+        )
+    }
 
 
 def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
@@ -94,7 +117,13 @@ def _bench(stores: Stores, variables: Variables, progress: Progress) -> "Bench":
         raise SurroundingsError(error.message, hint) from error
 
 
-def _run(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Runnable) -> None:
+def _run(
+    bench: "Bench",
+    agenda: Agenda,
+    subjects: Sequence[Subject],
+    image: Runnable,
+    watched: Sequence[WatchedEdit],
+) -> None:
     """Cheap proofs come first, and a failure spares the stages after it."""
     from imagepatch.proof.interpreter import prove_imports
     from imagepatch.proof.probes import ProbeProof
@@ -117,15 +146,34 @@ def _run(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject], image: Run
         prove_imports(bench, patched, agenda.imports)
         if ledger.has_failure:
             return
+        uses = [(proof.subject, proof.settings.runtime) for proof, _ in probes]
+        uses += [(run.recipes[0].subject, run.server.runtime) for run in servers]
+        recording = _recording(bench, patched, watched, uses) if watched and uses else None
         for proof, baseline in probes:
-            if proof.on_patched(patched) and baseline and baseline.entry.is_due:
+            if proof.on_patched(patched, recording) and baseline and baseline.entry.is_due:
                 proof.on_base(unpatched(proof.subject.base), baseline)
         for server in servers:
             if not ledger.has_failure:
-                server.on_patched(patched)
+                server.on_patched(patched, recording)
             for base, steps in server.steps_by_base().items():
                 if not ledger.has_failure:
                     server.on_base(unpatched(base), steps)
+        if recording:
+            recording.conclude()
+
+
+def _recording(
+    bench: "Bench", image: str, watched: Sequence[WatchedEdit], uses: list[tuple[Subject, Runtime]]
+) -> Recording:
+    recording = Recording(watched)
+    # A file put under a mount would be written to the engine's host.
+    mounts = [volume.split(":")[1] for _, runtime in uses for volume in runtime.volumes if ":" in volume]
+    with (
+        bench.progress.task("Finding the changed code"),
+        bench.idle(image, uses[0][0], Runtime(network="none")) as container,
+    ):
+        recording.prepare(container.call(recording.survey_call(mounts)))
+    return recording
 
 
 def _server_runs(bench: "Bench", agenda: Agenda, subjects: Sequence[Subject]) -> "list[ServerRun]":

@@ -88,6 +88,7 @@ class RecipeDocument(Section, kw_only=True):
     requires: dict[str, str] = {}
     fixed_when: ConditionSection | list[ConditionSection] = []
     optional: bool = False
+    must_run: bool = False
     edits: list[EditSection] = []
     asserts: list[AssertSection] = []
     examples: list[Example] = []

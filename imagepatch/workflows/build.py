@@ -25,7 +25,14 @@ from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, Files, Progress
 from imagepatch.workflows.attest import attest
-from imagepatch.workflows.prove import InEngine, check_proofs_can_run, demand_no_failure, prove_plan
+from imagepatch.workflows.must_run import Watch
+from imagepatch.workflows.prove import (
+    InEngine,
+    check_proofs_can_run,
+    demand_no_failure,
+    prove_plan,
+    subjects_of,
+)
 from imagepatch.workflows.targets import image_files, named_files, platform_label
 
 NOTHING_BUILT = "Nothing was built."
@@ -40,6 +47,7 @@ class BuildOptions:
     level: Level = "all"
     baseline: bool = True
     attest: bool = False
+    watch: Watch = "on"
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,9 @@ def build_image(
                     patched.plan,
                     image=_kept_loaded(loaded, partial(stores.in_engine, source, patched.image)),
                     base=partial(stores.in_engine, source, patched.base) if options.baseline else None,
+                    subjects=subjects_of(patched.plan, checks),
                     level=options.level,
+                    watch=options.watch,
                     platform=patched.base.platform,
                     progress=progress,
                     checks=checks,

@@ -26,7 +26,7 @@ from imagepatch.support import (
     staging_folder,
 )
 from imagepatch.workflows.build import Patched, patch_image
-from imagepatch.workflows.prove import prove_plan
+from imagepatch.workflows.prove import prove_plan, subjects_of
 
 _CONTEXT_FILES = ("patch.tar", "changes.diff", "Dockerfile")
 _HEADER = b"# Written by imagepatch"
@@ -69,7 +69,9 @@ def export_context(
         patched.plan,
         lambda: stores.in_engine(source, patched.image),
         None,
+        subjects_of(patched.plan, report.checks),
         level="static",
+        watch="on",
         platform=patched.base.platform,
         progress=progress,
         checks=report.checks,

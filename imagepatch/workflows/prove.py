@@ -14,6 +14,7 @@ from imagepatch.proof import Level, PatchedFile, Subject, preflight, prove
 from imagepatch.python_env import Ambiguous, Found, module_name
 from imagepatch.recipe import Recipe
 from imagepatch.support import Progress, real_path, sha256
+from imagepatch.workflows.must_run import Watch, edits_to_watch, must_run_checks
 
 InEngine = Callable[[], AbstractContextManager[str]]
 
@@ -27,14 +28,33 @@ def prove_plan(
     plan: Plan,
     image: InEngine,
     base: InEngine | None,
+    subjects: Sequence[Subject],
     *,
     level: Level,
+    watch: Watch,
     platform: str,
     progress: Progress,
     checks: list[Check],
 ) -> None:
-    subjects = subjects_of(plan, checks)
-    prove(stores, image, base, subjects, level=level, platform=platform, progress=progress, checks=checks)
+    is_recording = (
+        watch != "off" and level != "static" and any(each.probes or each.smoke for each in subjects)
+    )
+    watched = edits_to_watch(plan, is_recording)
+    placed = [edit for edits in watched.values() for edit in edits if edit.versions]
+    left_out = prove(
+        stores,
+        image,
+        base,
+        subjects,
+        level=level,
+        platform=platform,
+        progress=progress,
+        checks=checks,
+        watched=placed,
+    )
+    checks += must_run_checks(
+        plan, watched, watch, left_out, any(check.result is Result.FAILED for check in checks)
+    )
 
 
 def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:

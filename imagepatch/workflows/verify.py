@@ -23,12 +23,13 @@ from imagepatch.image import (
     runs_on,
 )
 from imagepatch.plan import Plan, plan_recipes
-from imagepatch.proof import Level, Runnable, Subject, has_due_baseline, prove, require_platform
+from imagepatch.proof import Level, Runnable, Subject, has_due_baseline, require_platform
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Progress
 from imagepatch.workflows.attest import attest
-from imagepatch.workflows.prove import check_proofs_can_run, demand_no_failure, subjects_of
+from imagepatch.workflows.must_run import MUST_RUN, Watch
+from imagepatch.workflows.prove import check_proofs_can_run, demand_no_failure, prove_plan, subjects_of
 from imagepatch.workflows.targets import image_files, named_files, platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
@@ -44,6 +45,7 @@ class VerifyOptions:
     baseline: bool = True
     base: str | None = None
     attest: bool = False
+    watch: Watch = "on"
 
 
 def verify_image(
@@ -65,12 +67,14 @@ def verify_image(
         checks: list[Check] = []
         try:
             subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
-            prove(
+            prove_plan(
                 stores,
+                plan,
                 partial(stores.in_engine, source, image),
                 None,
                 subjects,
                 level=options.level,
+                watch=options.watch,
                 platform=image.platform,
                 progress=progress,
                 checks=checks,
@@ -100,6 +104,11 @@ def verify_endpoint(
         for recipe in recipes
     ]
     prove_endpoint(url, subjects, progress, report.checks, stores.cache.root)
+    report.checks += [
+        Check("ran", recipe.name, MUST_RUN, Result.NOT_RUN, "--endpoint cannot see into the server")
+        for recipe in recipes
+        if recipe.document.must_run
+    ]
     demand_no_failure(report.checks, "")
 
 

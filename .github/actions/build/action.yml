@@ -20,6 +20,9 @@ inputs:
   attest:
     description: Whether to attach the report to the image, true or false.
     default: "false"
+  must-run:
+    description: Whether every edit to Python code must be seen to run in a proof, true or false.
+    default: "false"
 
 outputs:
   digest:
@@ -65,5 +68,6 @@ runs:
         INPUT_VERIFY: ${{ inputs.verify }}
         INPUT_PLATFORM: ${{ inputs.platform }}
         INPUT_ATTEST: ${{ inputs.attest }}
+        INPUT_MUST_RUN: ${{ inputs.must-run }}
       # With exec, the signal that cancels a job reaches the build.
       run: exec "$RUNNER_TEMP/imagepatch/bin/python" -I "$GITHUB_ACTION_PATH/build.py"

@@ -20,11 +20,13 @@ def build_arguments() -> list[str]:
     for name, flag in flags.items():
         lines = os.environ.get(f"INPUT_{name}", "").splitlines()
         arguments += [f"--{flag}={line.strip()}" for line in lines if line.strip()]
-    attest = os.environ.get("INPUT_ATTEST", "").strip().lower()
-    if attest not in ("true", "false", ""):
-        print("The input `attest` must be true or false.", file=sys.stderr)
-        sys.exit(2)
-    return arguments + ["--attest"] * (attest == "true")
+    for name, flag in {"ATTEST": "attest", "MUST_RUN": "must-run"}.items():
+        value = os.environ.get(f"INPUT_{name}", "").strip().lower()
+        if value not in ("true", "false", ""):
+            print(f"The input `{flag}` must be true or false.", file=sys.stderr)
+            sys.exit(2)
+        arguments += [f"--{flag}"] * (value == "true")
+    return arguments
 
 
 def job_summary(report: dict, log: str) -> str:

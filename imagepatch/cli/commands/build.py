@@ -26,6 +26,8 @@ def command(
     platform: options.Platform = options.DEFAULT_PLATFORM,
     verify: options.Verify = options.VerifyLevel.ALL,
     no_baseline: options.NoBaseline = False,
+    must_run: options.MustRun = False,
+    no_recorder: options.NoRecorder = False,
     allow_unpinned: options.AllowUnpinned = False,
     insecure_registry: options.InsecureRegistries = None,
     junit: options.Junit = None,
@@ -67,6 +69,7 @@ def command(
             level=verify.value,
             baseline=not no_baseline,
             attest=attest,
+            watch=options.watch(must_run, no_recorder),
         )
         with Stores(progress, insecure_registry or ()) as stores:
             build_image(stores, recipes, chosen, progress, report)

@@ -31,6 +31,8 @@ def command(
     platform: options.Platform = options.DEFAULT_PLATFORM,
     verify: options.Verify = options.VerifyLevel.ALL,
     no_baseline: options.NoBaseline = False,
+    must_run: options.MustRun = False,
+    no_recorder: options.NoRecorder = False,
     insecure_registry: options.InsecureRegistries = None,
     junit: options.Junit = None,
     as_json: options.Json = False,
@@ -58,6 +60,10 @@ def command(
                 "It only sends requests, and cannot tell which image answers them. Verify the image itself."
             )
             raise UsageError("--endpoint does not go with --tag, --push, --attest, --base or --verify", hint)
+        if endpoint is not None and must_run:
+            raise UsageError(
+                "--must-run cannot see into the server at --endpoint", "Verify the image itself."
+            )
         if bool(tag) != push:
             raise UsageError("promotion needs both --tag and --push", "Give both, or neither.")
         if base and no_baseline:
@@ -73,6 +79,13 @@ def command(
                 verify_endpoint(stores, recipes, endpoint or "", progress, report)
             else:
                 chosen = VerifyOptions(
-                    image, tag or (), platform, verify.value, not no_baseline, base, attest
+                    image,
+                    tag or (),
+                    platform,
+                    verify.value,
+                    not no_baseline,
+                    base,
+                    attest,
+                    options.watch(must_run, no_recorder),
                 )
                 verify_image(stores, recipes, chosen, progress, report)

@@ -35,6 +35,10 @@ def summary(report: Report) -> Iterator[Line]:
     if report.checks:
         yield []
         yield from check_lines(report.checks)
+        if any(
+            check.kind in ("probe", "smoke") and check.result is not Result.NOT_RUN for check in report.checks
+        ):
+            yield from _ran_lines(report.recipes)
     if report.image:
         yield []
         yield from _image_lines(report.image)
@@ -113,6 +117,23 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
             yield [f"    full log: {check.log}"]
     counts = Counter(check.result for check in checks)
     yield ["checks: " + ", ".join(f"{counts[result]} {result.replace('-', ' ')}" for result in Result)]
+
+
+def _ran_lines(recipes: Sequence[RecipeReport]) -> Iterator[Line]:
+    edits = [
+        (recipe, edit) for recipe in recipes if recipe.outcome is not Outcome.SKIPPED for edit in recipe.edits
+    ]
+    counts = Counter(edit.ran for _, edit in edits)
+    if edits:
+        yield [f"edits: {counts[True]} ran, {counts[False]} did not, {counts[None]} not seen"]
+    for recipe, edit in edits:
+        if not edit.ran:
+            label = Span("not seen: ", "dim") if edit.ran is None else Span("warning: ", "bold yellow")
+            yield [
+                label,
+                " ".join(filter(None, (recipe.name, recipe.platform, edit.file))),
+                f": {edit.ran_detail}",
+            ]
 
 
 def _image_lines(image: ImageReport) -> Iterator[Line]:

@@ -117,6 +117,8 @@ def relay(python: str, words: list[str], port: int | None, bootstrap: str, call:
     problems: list[str] = []
     for start in found or [_as_configured(words)]:
         call["arguments"]["first_path"] = start.first_path
+        # What this check runs is not the server's doing.
+        start.env["IMAGEPATCH_NOT_RECORDED"] = "1"
         program = (start.python if port else None) or python
         done = start.run(
             program, bootstrap, [], input=json.dumps(call).encode() + b"\n", stdout=subprocess.PIPE

@@ -1,16 +1,26 @@
 """A container that does not outlive the run, and calls to the scripts of in_container/ within it."""
 
+import io
 import json
+import tarfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from docker.errors import APIError
 
-from imagepatch.image.stores.engine import Engine, container_name, engine_errors, remove_container
+from imagepatch.errors import SurroundingsError
+from imagepatch.image.stores.engine import (
+    ContainerFiles,
+    Engine,
+    container_name,
+    engine_errors,
+    remove_container,
+)
 from imagepatch.proof.calls import CALL_SECONDS, source_of
 from imagepatch.proof.container_log import Output
+from imagepatch.proof.executed import LOG, Recording
 from imagepatch.proof.runners.streams import STDOUT, Stream
 from imagepatch.support import signals_put_off
 
@@ -86,8 +96,35 @@ class Container:
             raise NoAnswer(said or "it ended without an answer") from None
 
 
+def _put_files(engine: Engine, name: str, files: dict[str, bytes]) -> None:
+    """Through the engine, which needs no mount and no rights in the container. A refusal is no failure."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for path, content in files.items():
+            header = tarfile.TarInfo(path.lstrip("/"))
+            header.size, header.mode = len(content), 0o666
+            archive.addfile(header, io.BytesIO(content))
+    with suppress(APIError):
+        engine.api.put_archive(name, "/", packed.getvalue())
+
+
+def _read_file(engine: Engine, name: str, path: str) -> bytes:
+    """Also from a container that has ended."""
+    try:
+        return ContainerFiles(engine, name).read(path)
+    except (SurroundingsError, OSError):
+        return b""
+
+
 @contextmanager
-def running(engine: Engine, image: str, python: str, output: Output, **options: Any) -> Iterator[Container]:
+def running(
+    engine: Engine,
+    image: str,
+    python: str,
+    output: Output,
+    recording: Recording | None = None,
+    **options: Any,
+) -> Iterator[Container]:
     """Start a container, and remove it with its anonymous volumes after any ending."""
     api = engine.api
     name = container_name("proof")
@@ -97,6 +134,8 @@ def running(engine: Engine, image: str, python: str, output: Output, **options: 
                 try:
                     with signals_put_off():
                         api.create_container(image, name=name, **options)
+                    if recording:
+                        _put_files(engine, name, recording.files)
                     channels = {
                         "stdin": int(options.get("stdin_open", 0)),
                         "stdout": 1,
@@ -110,6 +149,8 @@ def running(engine: Engine, image: str, python: str, output: Output, **options: 
                 except APIError as error:
                     raise CannotStart(str(error.explanation)) from None
             yield Container(engine, name, python, stream)
+            if recording:
+                recording.add(_read_file(engine, name, LOG))
         finally:
             with signals_put_off():
                 remove_container(engine, name)

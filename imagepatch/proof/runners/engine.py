@@ -8,6 +8,7 @@ from imagepatch.errors import SurroundingsError
 from imagepatch.image.stores.engine import Engine
 from imagepatch.proof.calls import call_of
 from imagepatch.proof.container_log import Output, new_output, quoted
+from imagepatch.proof.executed import Recording
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer, running
 from imagepatch.proof.runners.hardware import GPU_HINT, find_access
@@ -56,10 +57,13 @@ class Bench:
         )
 
     @contextmanager
-    def idle(self, image: str, subject: Subject, runtime: Runtime) -> Iterator[Container]:
+    def idle(
+        self, image: str, subject: Subject, runtime: Runtime, recording: Recording | None = None
+    ) -> Iterator[Container]:
         """A container in which only calls run, with the GPUs confirmed. Its faults are the surroundings'."""
         launch = subject.launch
         options = {
+            "recording": recording,
             "entrypoint": [subject.python, "-SBc", _WAIT_FOR_STDIN],
             "working_dir": launch.working_dir,
             "stdin_open": True,

@@ -69,7 +69,7 @@ def find_access(engine: Engine, hardware: Hardware, variables: Variables) -> dic
         for way in ways_to_ask(hardware, engine.is_podman):
             options = {"command": [_ABSENT_PROGRAM], "host_config": {**way, "NetworkMode": "none"}}
             try:
-                with running(engine, image, "", output, **options):
+                with running(engine, image, "", output, None, **options):
                     return way
             except CannotStart as refusal:
                 if _ABSENT_PROGRAM in str(refusal):

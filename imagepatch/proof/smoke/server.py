@@ -8,6 +8,7 @@ from typing import Any
 from imagepatch.errors import SurroundingsError
 from imagepatch.proof.calls import CALL_SECONDS, call_of
 from imagepatch.proof.container_log import Output, new_output, says
+from imagepatch.proof.executed import Recording
 from imagepatch.proof.interpreter import check_imports, check_mounts
 from imagepatch.proof.patched_recipe import Runnable, Subject
 from imagepatch.proof.results import Entry, Ledger
@@ -65,12 +66,12 @@ class ServerRun:
     def _first(self) -> Subject:
         return self.recipes[0].subject
 
-    def on_patched(self, image: str) -> None:
+    def on_patched(self, image: str, recording: Recording | None) -> None:
         self._inspect_surroundings(image, self.imports)
         if self.ledger.has_failure:
             return
         with new_output(self.bench.variables) as log:
-            with self._serving(image, log) as target:
+            with self._serving(image, log, recording) as target:
                 if await_ready(target, self.recipes) and self._check_imports(target):
                     send_requests(target, self.recipes)
             entries = [
@@ -96,9 +97,11 @@ class ServerRun:
         )
 
     @contextmanager
-    def _serving(self, image: str, log: Output) -> Iterator[ContainerTarget]:
+    def _serving(
+        self, image: str, log: Output, recording: Recording | None = None
+    ) -> Iterator[ContainerTarget]:
         server = self.server
-        options: dict[str, Any] = {"command": server.command and list(server.command)}
+        options: dict[str, Any] = {"command": server.command and list(server.command), "recording": recording}
         if server.entrypoint is not None:
             options["entrypoint"] = list(server.entrypoint) or [""]
         # Otherwise a traceback may wait in a buffer while the log is searched for it.

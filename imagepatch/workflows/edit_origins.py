@@ -1,0 +1,97 @@
+"""What each edit made of its file: as planned, as the record has it, or as undoing the edit shows."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from imagepatch.formats import EditReport, Outcome, Record, diff_of
+from imagepatch.plan import Plan, PlannedFile, PlannedRecipe, plan_recipes
+from imagepatch.recipe import Patch, Step, Write
+from imagepatch.rewrite import (
+    AddImport,
+    Delete,
+    EditError,
+    Insert,
+    Replace,
+    ReplaceText,
+    SourceEdit,
+    apply_edit,
+    apply_hunks,
+    parse_diff,
+)
+from imagepatch.support import Change, Overlay, read_if_file, sha256
+
+Versions = list[tuple[bytes, bytes]]
+"""A file before and after each change of one edit. Empty where that is not known."""
+
+
+def origins(plan: Plan, planned: PlannedRecipe) -> Iterator[tuple[EditReport, PlannedFile, Versions]]:
+    edits, files = planned.report.edits, {file.path: file for file in planned.files}
+    replayed = _replayed(plan, planned) if edits else []
+    for edit in edits:
+        file = files[edit.file]
+        if edit.outcome is Outcome.APPLIED:
+            peers = [each for each in edits if (each.file, each.outcome) == (edit.file, edit.outcome)]
+            found = [[(old or file.moved_from or b"", new)] for old, new in file.history if new is not None]
+        else:
+            peers = [each for each in edits if (each.file, each.source) == (edit.file, edit.source)]
+            steps = (step for step in planned.recipe.edits if step.source == edit.source)
+            found = [
+                versions
+                for each, _, versions in replayed
+                if (each.file, each.source) == (edit.file, edit.source)
+            ] or [_undone(step, file) for step in steps if file.file in step.files]
+        if len(found) == len(peers):
+            yield edit, file, next(found[index] for index, each in enumerate(peers) if each is edit)
+        else:
+            yield edit, file, [pair for versions in found for pair in versions] if all(found) else []
+
+
+def _replayed(plan: Plan, planned: PlannedRecipe) -> list[tuple[EditReport, PlannedFile, Versions]]:
+    """The record has one diff for a recipe. Undo the diffs back to it, and make its edits one by one."""
+    if not plan.earlier.builds or planned.report.outcome is Outcome.APPLIED:
+        return []
+    files, paths = Overlay(plan.workspace.files), {file.path for file in planned.files}
+    entries = [entry for entry in plan.new_record(None).recipes() if entry.outcome is Outcome.APPLIED]
+    for entry in reversed(entries):
+        for file in (file for file in entry.files if file.path in paths and file.before != file.after):
+            content = read_if_file(files, file.path) or b""
+            with suppress(EditError, ValueError):
+                (diff,) = parse_diff(diff_of(entry.diff, [file.path]).encode(), 1)
+                content = apply_hunks(diff.reversed(), content, file.path).source
+            if file.before not in (None, sha256(content)):
+                return []
+            files.changes[file.path] = Change(content if file.before else None)
+        if entry.edits == [step.canonical for step in planned.recipe.edits]:
+            again = plan_recipes([planned.recipe], files, plan.workspace.launch, record=Record(builds=[]))
+            return list(origins(again, again.recipes[0])) if again.recipes[0].in_force else []
+    return []
+
+
+def _undone(step: Step, file: PlannedFile) -> Versions:
+    edit, content = step.edit, file.after or b""
+    results = []
+    if isinstance(edit, Write):
+        return [(b"", edit.content)]
+    if isinstance(edit, Patch):
+        diffs = [diff for diff in edit.diffs if diff.new_path == file.file]
+        if any(diff.old_path is None for diff in diffs):
+            return [(b"", content)]
+        results = [apply_hunks(diff.reversed(), content, file.path) for diff in diffs]
+    elif opposite := _opposite(edit):
+        with suppress(EditError):
+            results = [apply_edit(opposite, content, file.path)]
+    is_undone = all(result.outcome is Outcome.APPLIED for result in results)
+    return [(result.source, content) for result in results if is_undone]
+
+
+def _opposite(edit: SourceEdit) -> SourceEdit | None:
+    match edit:
+        case Replace():
+            return Replace(edit.replacement, edit.pattern, edit.where, edit.count)
+        case ReplaceText():
+            return ReplaceText(edit.new, edit.old, edit.count)
+        case Insert():
+            return Delete(edit.code, edit.where, edit.count)
+        case AddImport():
+            return Delete(edit.statement)
+    return None
