@@ -9,7 +9,6 @@ from msgspec import structs
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats import (
-    HOLDING,
     STATEMENT_MEDIA_TYPE,
     Attestation,
     AttestedReport,
@@ -114,7 +113,7 @@ def attested_checks(evidence: Evidence, recipes: Sequence[RecipeReport]) -> Iter
             yield static_check(f"the unsigned attestation {attested.digest} reports success", [reason])
     passed = [attested for attested in evidence.found if attested.report.has_passed]
     for recipe in recipes:
-        if recipe.outcome in HOLDING and recipe.name not in disputed:
+        if recipe.outcome.has_fix and recipe.name not in disputed:
             untested = Check("smoke", recipe.name, "tests", Result.NOT_RUN, evidence.lack)
             yield from list(_fullest(passed, recipe)) or [untested]
 

@@ -9,7 +9,6 @@ from imagepatch.audit.record.patch_layers import layer_checks
 from imagepatch.audit.required import check_required
 from imagepatch.audit.served_files import ServedFiles
 from imagepatch.formats import (
-    HOLDING,
     RECORD_PATH,
     AuditRow,
     BaseReport,
@@ -18,7 +17,6 @@ from imagepatch.formats import (
     RecipeReport,
     Record,
     Result,
-    fails,
 )
 from imagepatch.image import ImageFiles, Stores
 from imagepatch.recipe import Recipe
@@ -43,7 +41,7 @@ class Examination:
         if row.recipes:
             add_test_results(row, evidence(), served)
         failed = [check for check in row.checks if check.result is Result.FAILED]
-        row.ok = not failed and not any(map(fails, row.recipes))
+        row.ok = not failed and not any(each.outcome.fails_audit for each in row.recipes)
         if not row.ok:
             reasons = (": ".join(filter(None, (each.recipe, each.detail or each.name))) for each in failed)
             hint = "Build the image again with its recipes, and deploy the digest that the build prints."
@@ -64,7 +62,7 @@ class Examination:
         required, found = check_required(self._required, served, records.values())
         # Of several with one name, the row shows the caller's, or else one that fails.
         by_name = {report.name: report for report in required}
-        for report in sorted(recorded, key=lambda report: not fails(report)):
+        for report in sorted(recorded, key=lambda report: not report.outcome.fails_audit):
             by_name.setdefault(report.name, report)
         names = dict.fromkeys(report.name for report in (*required, *recorded))
         row.recipes = [by_name[name] for name in names]
@@ -88,7 +86,7 @@ class Examination:
 def add_test_results(row: AuditRow, evidence: Evidence, served: ServedFiles) -> None:
     """What was tested is the image, so a container that has other bytes for a fix has no pass for any."""
     row.attestations = evidence.attestations
-    paths = (edit.file for recipe in row.recipes if recipe.outcome in HOLDING for edit in recipe.edits)
+    paths = (edit.file for recipe in row.recipes if recipe.outcome.has_fix for edit in recipe.edits)
     replaced = next(filter(served.is_replaced, paths), None) if evidence.found else None
     if replaced:
         evidence = evidence.without_passes(f"the image was tested, and the container has another {replaced}")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
-from imagepatch.formats import HOLDING, Check, Outcome, RecipeReport, Record, fails, not_run, static_check
+from imagepatch.formats import Check, Outcome, RecipeReport, Record, not_run, static_check
 from imagepatch.plan import (
     intact_entry,
     is_unclear,
@@ -41,17 +41,17 @@ def check_required(
         if report.outcome in (Outcome.CLAIMED, Outcome.INAPPLICABLE):
             checks.append(not_run(name, f"{report.outcome}: {report.detail}", recipe.name))
         else:
-            problems = [f"{report.outcome}: {report.detail}"] if fails(report) else []
+            problems = [f"{report.outcome}: {report.detail}"] if report.outcome.fails_audit else []
             checks.append(static_check(name, problems, recipe.name))
-        if report.outcome in HOLDING:
+        if report.outcome.has_fix:
             checks += served.doubts(recipe.name, recipe.edited_files, recipe.python)
     return list(reports.values()), checks
 
 
 def _count_includes(recipe: Recipe, report: RecipeReport, included: list[RecipeReport]) -> None:
-    if not included or report.outcome not in HOLDING:
+    if not included or not report.outcome.has_fix:
         return
-    if failed := next(filter(fails, included), None):
+    if failed := next((each for each in included if each.outcome.fails_audit), None):
         report.outcome, report.detail = failed.outcome, f"it includes {failed.name}"
     elif not recipe.edits:
         report.outcome = min((each.outcome for each in included), key=_STRONGEST_FIRST.index)
@@ -72,7 +72,7 @@ class _Evaluation:
             self._read_ahead()
             with _MATCHING:
                 report.outcome, report.detail = self._verdict()
-            if not fails(report) and report.outcome is not Outcome.INAPPLICABLE:
+            if not report.outcome.fails_audit and report.outcome is not Outcome.INAPPLICABLE:
                 for bypass in self._served.bypasses(recipe.edited_files, recipe.python):
                     report.outcome, report.detail = Outcome.MISSING, bypass
         except UsageError as error:

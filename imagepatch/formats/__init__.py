@@ -1,14 +1,6 @@
 """What imagepatch writes for others to read: the record, reports, JUnit and in-toto."""
 
-from imagepatch.formats.audit_report import (
-    HOLDING,
-    Attestation,
-    AuditReport,
-    AuditRow,
-    fails,
-    not_run,
-    static_check,
-)
+from imagepatch.formats.audit_report import Attestation, AuditReport, AuditRow, not_run, static_check
 from imagepatch.formats.cyclonedx import as_cyclonedx
 from imagepatch.formats.diffs import diff_of, file_diffs, quoted_path
 from imagepatch.formats.in_toto import (
@@ -44,7 +36,6 @@ from imagepatch.formats.report import (
 )
 
 __all__ = [
-    "HOLDING",
     "PREDICATE_TYPE",
     "RECORD_PATH",
     "REPORT_FORMAT",
@@ -74,7 +65,6 @@ __all__ = [
     "decode_statement",
     "diff_of",
     "encode_statement",
-    "fails",
     "file_diffs",
     "not_run",
     "quoted_path",

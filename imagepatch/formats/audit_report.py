@@ -1,15 +1,11 @@
-"""An audit's report: one row for each image or container. Cheap to import."""
+"""An audit's report: one row for each image or container."""
 
 from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from imagepatch.formats.outcomes import Outcome
 from imagepatch.formats.record import RecordedBase
-from imagepatch.formats.report import Check, ImagesReport, RecipeReport, Report, Result
-
-ACCEPTED = (Outcome.CLAIMED, Outcome.INAPPLICABLE)
-HOLDING = (Outcome.APPLIED, Outcome.PRESENT, Outcome.CLAIMED)
+from imagepatch.formats.report import Check, ImagesReport, Report, Result
 
 
 class Attestation(Struct, kw_only=True):
@@ -52,10 +48,6 @@ class AuditReport(ImagesReport, kw_only=True):
     skipped: list[str] = []
     """The services that `--skip` left out."""
     images: list[AuditRow] = field(default_factory=list)  # type: ignore[assignment]
-
-
-def fails(recipe: RecipeReport) -> bool:
-    return not (recipe.outcome.ok or recipe.outcome in ACCEPTED)
 
 
 def static_check(name: str, problems: Iterable[str], recipe: str = "") -> Check:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from imagepatch import __version__
-from imagepatch.formats.audit_report import HOLDING, AuditReport, AuditRow
+from imagepatch.formats.audit_report import AuditReport, AuditRow
 from imagepatch.formats.diffs import diff_of
 from imagepatch.formats.report import RecipeReport
 
@@ -69,7 +69,7 @@ def _patched(row: AuditRow) -> Iterator[Json]:
     patches: dict[tuple[str, str], list[Json]] = {}
     for recipe in row.recipes:
         owned: dict[tuple[str, str], set[str]] = {}
-        for edit in recipe.edits if recipe.outcome in HOLDING else ():
+        for edit in recipe.edits if recipe.outcome.has_fix else ():
             owner = ("library", edit.package) if edit.package else ("file", edit.file)
             owned.setdefault(owner, set()).add(edit.file)
         for owner, paths in owned.items():

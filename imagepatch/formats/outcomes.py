@@ -23,6 +23,14 @@ class Outcome(StrEnum):
     def ok(self) -> bool:
         return self in (Outcome.APPLIED, Outcome.PRESENT, Outcome.RETIRED, Outcome.SKIPPED)
 
+    @property
+    def fails_audit(self) -> bool:
+        return not self.ok and self not in (Outcome.CLAIMED, Outcome.INAPPLICABLE)
+
+    @property
+    def has_fix(self) -> bool:
+        return self in (Outcome.APPLIED, Outcome.PRESENT, Outcome.CLAIMED)
+
 
 @dataclass(frozen=True)
 class Excerpt:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from imagepatch.cli.render.summary import check_lines, diff_lines, error_lines, outcome_span
 from imagepatch.cli.render.terminal import Line, Span, block, table
-from imagepatch.formats import AuditReport, AuditRow, Outcome, RecipeReport, Result, fails
+from imagepatch.formats import AuditReport, AuditRow, Outcome, RecipeReport, Result
 
 UNSIGNED = "Test results come from attestations. They are unsigned claims: no signature was checked."
 
@@ -66,7 +66,7 @@ def _row_lines(row: AuditRow, with_diff: bool) -> Iterator[Line]:
         yield [Span(recipe.name, "bold"), "  ", _outcome(recipe), "  ", Span(packages(recipe), "dim")]
         yield from block(recipe.summary, "  ")
         yield from ([Span(f"  {link}", "dim")] for link in recipe.links)
-        yield from block("" if fails(recipe) else recipe.detail, "  ")
+        yield from block("" if recipe.outcome.fails_audit else recipe.detail, "  ")
         files = dict.fromkeys((edit.outcome, edit.file) for edit in recipe.edits)
         yield from table([[outcome_span(outcome), file] for outcome, file in files], "  ")
         yield from diff_lines(recipe.diff if with_diff else "")
