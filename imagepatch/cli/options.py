@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,12 +8,6 @@ import typer
 from imagepatch.errors import UsageError
 
 DEFAULT_PLATFORM = "linux/amd64"
-
-
-class VerifyLevel(StrEnum):
-    ALL = "all"
-    CPU = "cpu"
-    STATIC = "static"
 
 
 def _complete_recipe(incomplete: str) -> list[str]:
@@ -62,7 +55,7 @@ Tags = Annotated[
     list[str] | None, typer.Option("--tag", "-t", metavar="NAME", help="A name for the image. Repeats.")
 ]
 Verify = Annotated[
-    VerifyLevel,
+    Literal["all", "cpu", "static"],
     typer.Option("--verify", help="Every proof, those that need no GPU, or those that need no container."),
 ]
 NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Leave out the runs on the base.")]

@@ -4,6 +4,7 @@ from imagepatch.image.cache import SECTIONS, Cache, parse_size
 from imagepatch.image.derived_image import derive
 from imagepatch.image.destinations import Destinations, Published, preflight, publish
 from imagepatch.image.layers.image_files import ImageFiles
+from imagepatch.image.layers.tar_writer import write_tar
 from imagepatch.image.location import InEngine, InRegistry, parse_location
 from imagepatch.image.manifests import is_index, parse_manifest, runs_on
 from imagepatch.image.model import OCI_INDEX, Descriptor, Image
@@ -38,4 +39,5 @@ __all__ = [
     "preflight",
     "publish",
     "runs_on",
+    "write_tar",
 ]

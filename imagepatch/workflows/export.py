@@ -1,9 +1,7 @@
 """A build context that gives the same files as `build`, for pipelines that must run `docker build`."""
 
-import io
 import json
 import re
-import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -11,10 +9,9 @@ from string import Template
 from imagepatch import __version__
 from imagepatch.errors import UsageError
 from imagepatch.formats import BaseReport, Report
-from imagepatch.image import InEngine, Source, Stores
+from imagepatch.image import InEngine, Source, Stores, write_tar
 from imagepatch.recipe import Recipe
 from imagepatch.support import (
-    Entry,
     Files,
     Kind,
     Progress,
@@ -90,26 +87,13 @@ def export_context(
 
 def _archive(patched: Patched) -> bytes:
     """ADD keeps a tar's owners and modes. COPY takes modes from the context, where git loses them."""
-    written = [path for path, change in patched.changes.items() if change.content is not None]
-    output = io.BytesIO()
-    with tarfile.open(fileobj=output, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for path in sorted({*written, *(parent for file in written for parent in parents(file))}):
-            entry = patched.files.stat(path)
-            assert entry
-            content = patched.changes[path].content if entry.kind is Kind.FILE else None
-            archive.addfile(_member(path, entry), io.BytesIO(content or b""))
-    return output.getvalue()
-
-
-def _member(path: str, entry: Entry) -> tarfile.TarInfo:
-    member = tarfile.TarInfo(path.lstrip("/"))
-    member.type = tarfile.REGTYPE if entry.kind is Kind.FILE else tarfile.DIRTYPE
-    member.size = entry.size if entry.kind is Kind.FILE else 0
-    member.mode, member.uid, member.gid, member.mtime = entry.mode, entry.uid, entry.gid, entry.mtime
-    member.pax_headers = {
-        f"SCHILY.xattr.{name}": value.decode(errors="surrogateescape") for name, value in entry.xattrs
-    }
-    return member
+    written = {path: change.content for path, change in patched.changes.items() if change.content is not None}
+    members = []
+    for path in sorted({*written, *(parent for file in written for parent in parents(file))}):
+        entry = patched.files.stat(path)
+        assert entry
+        members.append((path, entry, written.get(path, b"")))
+    return write_tar(members)
 
 
 def _dockerfile(source: Source, patched: Patched) -> str:

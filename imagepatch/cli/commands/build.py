@@ -24,7 +24,7 @@ def command(
         bool, typer.Option("--attest", help="With --push, attach the report as an in-toto statement.")
     ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
-    verify: options.Verify = options.VerifyLevel.ALL,
+    verify: options.Verify = "all",
     no_baseline: options.NoBaseline = False,
     must_run: options.MustRun = False,
     no_recorder: options.NoRecorder = False,
@@ -44,12 +44,9 @@ def command(
       imagepatch build -r fixes/ -t registry.example/sglang:fixed --push --verify cpu
       imagepatch build -r fix.yaml --image oci:base --output oci:patched --verify static
     """
-    from imagepatch.cli.render.summary import summary
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import Report
+    from imagepatch.cli.reporting import summarised
 
-    report = Report()
-    with reporting(report, as_json, summary, junit) as progress:
+    with summarised(as_json, junit) as (report, progress):
         if attest and not push:
             raise UsageError(
                 "--attest needs --push", "An attestation is kept in a registry. Add --tag and --push."
@@ -66,7 +63,7 @@ def command(
             destinations=Destinations(tag or (), push, load, output, first_name),
             platform=platform,
             allow_unpinned=allow_unpinned,
-            level=verify.value,
+            level=verify,
             baseline=not no_baseline,
             attest=attest,
             watch=options.watch(must_run, no_recorder),

@@ -29,7 +29,7 @@ def command(
         bool, typer.Option("--attest", help="After a pass, attach the report as an in-toto statement.")
     ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
-    verify: options.Verify = options.VerifyLevel.ALL,
+    verify: options.Verify = "all",
     no_baseline: options.NoBaseline = False,
     must_run: options.MustRun = False,
     no_recorder: options.NoRecorder = False,
@@ -47,15 +47,12 @@ def command(
       imagepatch verify oci:patched -r fix.yaml --base oci:base
       imagepatch verify --endpoint http://localhost:8000 -r gemma4
     """
-    from imagepatch.cli.render.summary import summary
-    from imagepatch.cli.reporting import reporting
-    from imagepatch.formats import Report
+    from imagepatch.cli.reporting import summarised
 
-    report = Report()
-    with reporting(report, as_json, summary, junit) as progress:
+    with summarised(as_json, junit) as (report, progress):
         if (image is None) == (endpoint is None):
             raise UsageError("verify takes either IMAGE or --endpoint", "Give exactly one.")
-        if endpoint is not None and (tag or push or attest or base or verify is not options.VerifyLevel.ALL):
+        if endpoint is not None and (tag or push or attest or base or verify != "all"):
             hint = (
                 "It only sends requests, and cannot tell which image answers them. Verify the image itself."
             )
@@ -82,7 +79,7 @@ def command(
                     image,
                     tag or (),
                     platform,
-                    verify.value,
+                    verify,
                     not no_baseline,
                     base,
                     attest,
