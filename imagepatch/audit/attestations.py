@@ -19,7 +19,7 @@ from imagepatch.formats import (
     not_run,
     static_check,
 )
-from imagepatch.image import DIGEST, Descriptor, Image, Reference, Repository, Source, Stores
+from imagepatch.image import DIGEST, Descriptor, Image, Reference, Repository, Source, Stores, list_referrers
 
 _PROOF_KINDS = ("interpreter", "probe", "smoke")
 
@@ -56,7 +56,7 @@ def evidence_of(stores: Stores, source: Source, image: Image) -> Evidence:
     repository = stores.registries.repository(source.origin)
     found, notes = [], []
     try:
-        for referrer in repository.referrers(image.digest, STATEMENT_MEDIA_TYPE):
+        for referrer in list_referrers(repository, image.digest, STATEMENT_MEDIA_TYPE):
             try:
                 if report := _report(repository, referrer, image):
                     found.append(Attested(referrer.digest, report))

@@ -6,16 +6,17 @@ from imagepatch.image.destinations import Destinations, Published, preflight, pu
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.layers.tar_writer import write_tar
 from imagepatch.image.location import InEngine, InRegistry, parse_location
-from imagepatch.image.manifests import is_index, parse_manifest, runs_on
-from imagepatch.image.model import OCI_INDEX, Descriptor, Image
+from imagepatch.image.model import Descriptor, Image
+from imagepatch.image.platforms import runs_on
 from imagepatch.image.reference import DIGEST, Reference, parse_reference
-from imagepatch.image.stores.all_stores import Source, Stores
+from imagepatch.image.stores.all_stores import Stores
+from imagepatch.image.stores.registry.referrers import attach, list_referrers
 from imagepatch.image.stores.registry.repository import Repository
-from imagepatch.image.stores.source import images_under
+from imagepatch.image.stores.source import Source
+from imagepatch.image.stores.writer import is_complete
 
 __all__ = [
     "DIGEST",
-    "OCI_INDEX",
     "SECTIONS",
     "Cache",
     "Descriptor",
@@ -29,11 +30,11 @@ __all__ = [
     "Repository",
     "Source",
     "Stores",
+    "attach",
     "derive",
-    "images_under",
-    "is_index",
+    "is_complete",
+    "list_referrers",
     "parse_location",
-    "parse_manifest",
     "parse_reference",
     "parse_size",
     "preflight",

@@ -12,11 +12,14 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_cache_path
+
 from imagepatch.errors import UsageError
-from imagepatch.support import sha256
+from imagepatch.support import Progress, replacing, sha256
 
 DEFAULT_LIMIT = "1G"
 SECTIONS = {
@@ -48,23 +51,15 @@ def parse_size(text: str, source: str) -> int:
     return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 
 
-def _default_root() -> Path:
-    if configured := os.environ.get("IMAGEPATCH_CACHE"):
-        return Path(configured)
-    import platformdirs
-
-    return platformdirs.user_cache_path("imagepatch")
-
-
 class Cache:
     """Safe to share between threads and between processes."""
 
     def __init__(self, root: Path | None = None) -> None:
-        self.root = root or _default_root()
+        self.root = root or Path(os.environ.get("IMAGEPATCH_CACHE") or user_cache_path("imagepatch"))
         limit = os.environ.get("IMAGEPATCH_CACHE_LIMIT") or DEFAULT_LIMIT
         self.limit = parse_size(limit, "IMAGEPATCH_CACHE_LIMIT")
         self.write_error: OSError | None = None
-        self.has_warned = False
+        self._has_warned = False
         self._unwritten: dict[Path, bytes] = {}
 
     @property
@@ -117,6 +112,16 @@ class Cache:
                 excess -= entry.size
         return removed
 
+    def settle(self, progress: Progress) -> None:
+        """After writing: come back under the limit, and say once if the cache could not be written."""
+        self.prune(self.limit)
+        if self.write_error and not self._has_warned:
+            self._has_warned = True
+            reason = self.write_error.strerror
+            progress.note(
+                f"the cache {self.root} cannot be written ({reason}), so the next run will be slow too"
+            )
+
     def _blob_path(self, digest: str) -> Path:
         name = digest.removeprefix("sha256:")
         return self.root / BLOBS / name if _ENTRY_NAME.fullmatch(name) else self._keyed_path(BLOBS, digest)
@@ -138,15 +143,11 @@ class Cache:
         try:
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # images may be private
             path.parent.mkdir(exist_ok=True)
-            with staged.open("xb") as file:
+            with replacing(path, staged, sync=False) as file:
                 file.writelines(parts)
-            staged.replace(path)
         except OSError as error:
             self.write_error = error
             self._unwritten[path] = b"".join(parts)
-        finally:
-            with suppress(OSError):
-                staged.unlink()
 
     def _remove(self, path: Path) -> bool:
         try:
@@ -160,16 +161,13 @@ class Cache:
         return True
 
     def _section_entries(self, section: str) -> Iterator[Stored]:
-        paths: list[Path] = []
-        with suppress(OSError):
-            paths = list((self.root / section).iterdir())
-        for path in paths:
-            if _ENTRY_NAME.fullmatch(path.name):
-                with suppress(OSError):  # another run may be pruning too
-                    inside = path.rglob("*") if section == WHEELS else ()
-                    status = path.lstat()
-                    size = status.st_size + sum(inner.lstat().st_size for inner in inside)
-                    yield Stored(status.st_mtime, size, section, path)
+        for name in filter(_ENTRY_NAME.fullmatch, glob("*", root_dir=self.root / section)):  # noqa: PTH207
+            path = self.root / section / name
+            with suppress(OSError):  # another run may be pruning too
+                inside = path.rglob("*") if section == WHEELS else ()
+                status = path.lstat()
+                size = status.st_size + sum(inner.lstat().st_size for inner in inside)
+                yield Stored(status.st_mtime, size, section, path)
 
 
 def _seal(key: str, *parts: bytes | memoryview) -> bytes:

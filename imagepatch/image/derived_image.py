@@ -1,39 +1,31 @@
 """A base plus one layer. The same input gives the same digest on any machine, at any time."""
 
-import io
 import json
 import posixpath
 import zlib
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any
 
 from imagepatch.errors import CheckError
 from imagepatch.image.layers.member import WHITEOUT, encode_name
 from imagepatch.image.layers.tar_writer import stored_gzip, write_tar
 from imagepatch.image.manifests import encode_json
-from imagepatch.image.model import DOCKER_MANIFEST, Blobs, Descriptor, Image, Reader
+from imagepatch.image.model import (
+    DOCKER_CONFIG,
+    DOCKER_MANIFEST,
+    OCI_CONFIG,
+    Descriptor,
+    HeldBlobs,
+    Image,
+)
 from imagepatch.support import Change, Changes, Entry, Files, Kind, parents, sha256
 
-DOCKER_CONFIG = "application/vnd.docker.container.image.v1+json"
 DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
-OCI_CONFIG = "application/vnd.oci.image.config.v1+json"
 OCI_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
 
 _NEW_MTIME = 315_619_200  # 1980-01-02: `zipfile` refuses anything older than 1980, in any time zone
 _MAX_NAME_BYTES = 255
 _WHITEOUT = WHITEOUT.decode()
-
-
-@dataclass(frozen=True)
-class DerivedBlobs:
-    added: Mapping[str, bytes]
-    base: Blobs
-
-    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
-        content = self.added.get(descriptor.digest)
-        return self.base.open_blob(descriptor) if content is None else io.BytesIO(content)
 
 
 def derive(base: Image, files: Files, changes: Changes, labels: Mapping[str, str], comment: str) -> Image:
@@ -50,13 +42,10 @@ def derive(base: Image, files: Files, changes: Changes, labels: Mapping[str, str
     config = Descriptor.of(config_type or (DOCKER_CONFIG if is_docker else OCI_CONFIG), raw_config)
     layer = Descriptor.of(DOCKER_LAYER if is_docker else OCI_LAYER, blob)
     # `data` and `urls` would still give the old config.
-    manifest["config"] = {
-        key: value for key, value in manifest["config"].items() if key not in ("data", "urls")
-    }
-    manifest["config"] |= config.to_json()
+    kept = {key: value for key, value in manifest["config"].items() if key not in ("data", "urls")}
+    manifest["config"] = kept | config.to_json()
     manifest["layers"] = [*(manifest["layers"] or ()), layer.to_json()]
-    blobs = DerivedBlobs({layer.digest: blob, config.digest: raw_config}, base.blobs)
-    return Image(encode_json(manifest), raw_config, blobs)
+    return Image(encode_json(manifest), raw_config, HeldBlobs([blob, raw_config], base.blobs))
 
 
 def _config(base: Image, diff_id: str, labels: Mapping[str, str], comment: str) -> dict[str, Any]:

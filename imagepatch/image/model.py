@@ -1,6 +1,8 @@
 """An image as an immutable value: a manifest, a config and a way to open a blob."""
 
+import io
 import json
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +11,14 @@ from typing import Any, NamedTuple, Protocol
 from imagepatch.support import sha256
 
 MAX_MANIFEST_BYTES = 4 << 20
+CHUNK_BYTES = 1 << 20
 
 OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 DOCKER_INDEX = "application/vnd.docker.distribution.manifest.list.v2+json"
 DOCKER_MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
+OCI_CONFIG = "application/vnd.oci.image.config.v1+json"
+DOCKER_CONFIG = "application/vnd.docker.container.image.v1+json"
 
 
 class Descriptor(NamedTuple):
@@ -38,9 +43,25 @@ class Reader(Protocol):
         """Up to `size` bytes; none only at the end."""
 
 
+def chunks_of(reader: Reader) -> Iterator[bytes]:
+    return iter(lambda: reader.read(CHUNK_BYTES), b"")
+
+
 class Blobs(Protocol):
     def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
         """Stream a blob as stored, from any thread. The caller checks its digest."""
+
+
+class HeldBlobs:
+    """Blobs in memory, in front of a store for the rest."""
+
+    def __init__(self, contents: Iterable[bytes], rest: Blobs) -> None:
+        self._contents = {sha256(content): content for content in contents}
+        self._rest = rest
+
+    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
+        content = self._contents.get(descriptor.digest)
+        return self._rest.open_blob(descriptor) if content is None else io.BytesIO(content)
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,9 @@ class Reference(NamedTuple):
         """What to ask a registry for. With both, the digest wins."""
         return self.digest or self.tag or "latest"
 
+    def tagged(self) -> "Reference":
+        return self._replace(tag=self.tag or "latest")
+
     def pinned(self, digest: str) -> "Reference":
         return self._replace(digest=digest)
 

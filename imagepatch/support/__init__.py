@@ -27,8 +27,10 @@ from imagepatch.support.progress import SILENT, Progress, Task
 from imagepatch.support.signals import signals_put_off
 from imagepatch.support.staging import (
     STAGE_PREFIX,
+    check_writable,
     disk_errors,
     locked,
+    replacing,
     staged_file,
     staging_folder,
     synced,
@@ -60,6 +62,7 @@ __all__ = [
     "Unset",
     "ahead",
     "bundled",
+    "check_writable",
     "content_at",
     "disk_errors",
     "expand",
@@ -69,6 +72,7 @@ __all__ = [
     "parents",
     "read_if_file",
     "real_path",
+    "replacing",
     "sha256",
     "sha256_or_none",
     "signals_put_off",

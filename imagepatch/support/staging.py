@@ -30,26 +30,28 @@ def disk_errors(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes that lock this folder waiting."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def opened_folder(folder: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | flags)
     try:
-        with suppress(OSError):  # Some network file systems have no locks on folders.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes that lock this folder waiting."""
+    with opened_folder(folder) as descriptor:
+        with suppress(OSError):  # Some network file systems have no locks on folders.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def _remove_abandoned(parent: Path) -> None:
     for stage in parent.glob(f"{STAGE_PREFIX}*"):
-        with suppress(OSError):
-            descriptor = os.open(stage, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(stage)
-            finally:
-                os.close(descriptor)
+        with suppress(OSError), opened_folder(stage, os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(stage)
 
 
 @contextmanager
@@ -75,6 +77,16 @@ def staging_folder(parent: Path) -> Iterator[Path]:
             shutil.rmtree(stage, ignore_errors=True)
 
 
+def check_writable(target: Path) -> None:
+    """Try making a stage in the target, if it is a folder, or else in the nearest folder above it."""
+    real = Path(os.path.realpath(target))
+    with (
+        disk_errors(target),
+        staging_folder(real if real.is_dir() else next(filter(Path.exists, real.parents))),
+    ):
+        pass
+
+
 @contextmanager
 def synced(path: Path) -> Iterator[BinaryIO]:
     """A new file that is on the disk when the block ends. Some file systems report a full disk only then."""
@@ -82,6 +94,18 @@ def synced(path: Path) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(target: Path, staged: Path, sync: bool = True) -> Iterator[BinaryIO]:
+    """A file that is written as `staged`, and renamed to `target` when the block ends well."""
+    try:
+        with synced(staged) if sync else staged.open("wb") as file:
+            yield file
+        staged.replace(target)
+    finally:
+        with suppress(OSError):
+            staged.unlink()
 
 
 @contextmanager
@@ -93,12 +117,10 @@ def staged_file(target: Path) -> Iterator[BinaryIO]:
                 yield file
             return
         real = target.resolve()
-        with staging_folder(real.parent) as stage:
-            with synced(stage / "file") as file:
-                yield file
+        with staging_folder(real.parent) as stage, replacing(real, stage / "file") as file:
+            yield file
             if real.exists():
-                shutil.copymode(real, stage / "file")
-            (stage / "file").replace(real)
+                shutil.copymode(real, file.name)
 
 
 def write_file(target: Path, content: bytes) -> None:

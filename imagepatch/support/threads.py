@@ -1,10 +1,7 @@
 """Work on other threads. They are daemons, so one that waits on a dead connection never delays an exit."""
 
-import functools
 import queue
-import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from typing import TypeVar
@@ -18,23 +15,7 @@ _CHUNKS_AHEAD = 2
 _SECONDS_TO_STOP = 0.5
 
 
-@functools.cache
-def _share_one_heap() -> None:
-    """glibc reserves 64 MiB of address space for each thread, which soon exhausts a `ulimit -v`.
-
-    It also hands each freed chunk back to the kernel, to fault it in again at once.
-    """
-    if sys.platform == "linux":
-        with suppress(ImportError, OSError, AttributeError):
-            import ctypes
-
-            arena_max, trim_threshold, mmap_threshold = -8, -1, -3
-            for setting, value in ((arena_max, 1), (trim_threshold, 32 << 20), (mmap_threshold, 8 << 20)):
-                ctypes.CDLL(None).mallopt(setting, value)
-
-
 def _started(target: Callable[[], None]) -> threading.Thread:
-    _share_one_heap()
     thread = threading.Thread(target=target, daemon=True)
     try:
         thread.start()
@@ -78,18 +59,14 @@ def in_parallel(
     work: Callable[[Item, threading.Event], Result], items: Sequence[Item], workers: int
 ) -> list[Result]:
     """Results in the items' order. The first failure is raised at once; the event tells the rest to stop."""
-    pending = deque(enumerate(items))
+    pending = iter(list(enumerate(items)))
     finished: queue.SimpleQueue[tuple[int, Result] | BaseException] = queue.SimpleQueue()
     stop = threading.Event()
 
     def run() -> None:
-        while not stop.is_set():
+        while not stop.is_set() and (task := next(pending, None)):
             try:
-                number, item = pending.popleft()
-            except IndexError:
-                return
-            try:
-                finished.put((number, work(item, stop)))
+                finished.put((task[0], work(task[1], stop)))
             except BaseException as error:
                 finished.put(error)
                 return

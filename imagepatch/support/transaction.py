@@ -21,7 +21,7 @@ from imagepatch.support.files import Change, Changes, Entry, Kind, parents, real
 from imagepatch.support.folder_files import FolderFiles
 from imagepatch.support.progress import Progress
 from imagepatch.support.signals import signals_put_off
-from imagepatch.support.staging import synced
+from imagepatch.support.staging import opened_folder, replacing, synced
 
 JOURNAL = ".imagepatch-journal"
 FINISHED_JOURNAL = f"{JOURNAL}.finished"
@@ -72,13 +72,14 @@ class Transaction:
             self._begin(journal)
             for folder in journal.new_folders:
                 self._make_folder(folder)
-            for step, new, old in self._places(journal):
+            for step, new, old in self._staged_steps(journal):
                 self._prepare(step, changes[step.path], new, old)
-            for step, new, old in self._places(journal):
+            for step, new, old in self._staged_steps(journal):
                 target = self._files.on_host(step.path)
                 with _writing(target):
                     target.replace(old) if step.after is None else new.replace(target)
-            self._sync_folders(journal)
+            for parent in {new.parent for _, new, _ in self._staged_steps(journal)}:
+                _sync_folder(parent)
             yield
             with _writing(self._in_home(JOURNAL)):
                 self._in_home(JOURNAL).replace(self._in_home(FINISHED_JOURNAL))
@@ -88,8 +89,6 @@ class Transaction:
                     self._tidy(journal)
                 elif os.path.lexists(self._in_home(JOURNAL)):
                     self._undo(journal)
-                elif os.path.lexists(self._in_home(NEW_JOURNAL)):
-                    self._in_home(NEW_JOURNAL).unlink()
 
     def _in_home(self, name: str) -> Path:
         return self._files.on_host(self._home) / name
@@ -101,14 +100,14 @@ class Transaction:
             entry = self._files.stat(path)
             if change.content is None and entry is None:
                 continue
-            for place in (path, *parents(path)):
-                found = self._files.stat(place)
-                if found is None and place != path:
-                    new_folders.add(place)
-                elif found and (found.kind is Kind.FOLDER) == (place == path):
-                    kind = "a folder" if place == path else "no folder"
+            for part in (path, *parents(path)):
+                found = self._files.stat(part)
+                if found is None and part != path:
+                    new_folders.add(part)
+                elif found and (found.kind is Kind.FOLDER) == (part == path):
+                    kind = "a folder" if part == path else "no folder"
                     raise SurroundingsError(
-                        f"cannot write {self._files.on_host(path)}: {place} is {kind}", "Nothing was changed."
+                        f"cannot write {self._files.on_host(path)}: {part} is {kind}", "Nothing was changed."
                     )
             steps.append(_Step(path, bool(entry), None if change.content is None else sha256(change.content)))
         return _Journal(os.urandom(8).hex(), steps, sorted(new_folders))
@@ -125,7 +124,7 @@ class Transaction:
                 "imagepatch did not write it like this. Reinstall the patched packages, then delete it.",
             ) from None
 
-    def _places(self, journal: _Journal) -> Iterator[tuple[_Step, Path, Path]]:
+    def _staged_steps(self, journal: _Journal) -> Iterator[tuple[_Step, Path, Path]]:
         """Each step with the names, beside its file, for the new and the old content."""
         for number, step in enumerate(journal.steps):
             if self._is_inside(step.path):
@@ -140,9 +139,8 @@ class Transaction:
 
     def _begin(self, journal: _Journal) -> None:
         with _writing(self._files.on_host(self._home)):
-            with synced(self._in_home(NEW_JOURNAL)) as file:
+            with replacing(self._in_home(JOURNAL), self._in_home(NEW_JOURNAL)) as file:
                 file.write(msgspec.json.encode(journal))
-            self._in_home(NEW_JOURNAL).replace(self._in_home(JOURNAL))
             _sync_folder(self._files.on_host(self._home))
 
     def _make_folder(self, path: str) -> None:
@@ -187,12 +185,8 @@ class Transaction:
         with suppress(OSError):
             os.chown(path, folder.st_uid, folder.st_gid)
 
-    def _sync_folders(self, journal: _Journal) -> None:
-        for folder in {new.parent for _, new, _ in self._places(journal)}:
-            _sync_folder(folder)
-
     def _undo(self, journal: _Journal) -> None:
-        for step, new, old in reversed(list(self._places(journal))):
+        for step, new, old in reversed(list(self._staged_steps(journal))):
             # A file that something else has changed since the kill, such as pip, is left as it is.
             if self._hash_of(step.path) == step.after:
                 if os.path.lexists(old):
@@ -210,7 +204,7 @@ class Transaction:
         return entry and (sha256(self._files.read(path)) if entry.kind is Kind.FILE else entry.kind)
 
     def _tidy(self, journal: _Journal) -> None:
-        for _, new, old in self._places(journal):
+        for _, new, old in self._staged_steps(journal):
             _remove(new, old)
         self._in_home(FINISHED_JOURNAL).unlink()
 
@@ -232,12 +226,8 @@ def _remove(*paths: Path) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    with suppress(OSError):  # Not every file system can.
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    with suppress(OSError), opened_folder(folder) as descriptor:  # Not every file system can.
+        os.fsync(descriptor)
 
 
 @contextmanager

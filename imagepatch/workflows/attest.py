@@ -14,7 +14,7 @@ from imagepatch.formats import (
     Report,
     encode_statement,
 )
-from imagepatch.image import Descriptor, Image, Reference, Stores
+from imagepatch.image import Descriptor, Image, Reference, Stores, attach
 
 
 def attest(
@@ -49,7 +49,5 @@ def attest(
         }
         repository = stores.registries.repository(name)
         for subject in subjects:
-            digest = repository.attach(
-                subject, STATEMENT_MEDIA_TYPE, STATEMENT_MEDIA_TYPE, payload, annotations
-            )
+            digest = attach(repository, subject, STATEMENT_MEDIA_TYPE, payload, annotations)
             stores.progress.note(f"attached an unsigned attestation: {name.name}@{digest}")

@@ -15,7 +15,6 @@ from imagepatch.image import (
     Source,
     Stores,
     derive,
-    images_under,
     preflight,
     publish,
 )
@@ -136,7 +135,7 @@ def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence
         return source
     chosen = source.images[0]
     try:
-        whole = replace(source, images=images_under(source.index, "all", source.store))
+        whole = source.with_all_platforms()
         for other in (image for image in whole.images if image.digest != chosen.digest):
             files = image_files(stores, whole, other, named_files(recipes))
             plan = plan_recipes(recipes, files, Launch.from_config(other.config))

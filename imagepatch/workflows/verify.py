@@ -8,15 +8,12 @@ from functools import cache, partial
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
 from imagepatch.formats import BaseReport, Check, ImageReport, Outcome, Record, RecordedBase, Report, Result
 from imagepatch.image import (
-    OCI_INDEX,
-    Descriptor,
     Destinations,
     Image,
     Reference,
     Source,
     Stores,
-    is_index,
-    parse_manifest,
+    is_complete,
     parse_reference,
     preflight,
     publish,
@@ -84,7 +81,7 @@ def verify_image(
         demand_no_failure(checks, consequence)
     attach = partial(attest, stores, "verify", report, source.images)
     if in_place:
-        attach([in_place], _root(source))
+        attach([in_place], source.root)
     if destinations:
         published = publish(stores, source, source.images, destinations, attach if options.attest else None)
         pinned = [f"{name}@{published.digest}" for name in published.references]
@@ -124,12 +121,6 @@ def _place_to_attest(stores: Stores, source: Source) -> Reference:
     return source.origin
 
 
-def _root(source: Source) -> Descriptor:
-    if source.index:
-        return Descriptor.of(parse_manifest(source.index).get("mediaType", OCI_INDEX), source.index)
-    return source.images[0].descriptor
-
-
 def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:
     """Everything under the digest that will be promoted: of an index, every platform."""
     if source.digest is None:
@@ -139,19 +130,12 @@ def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:
         )
     if source.index and options.platform != "all":
         source = stores.open(options.location, "all")
-    if source.index and not _is_complete(source, source.index):
+    if not is_complete(source):
         raise UsageError(
             f"{options.location} lacks parts of its index, so its digest cannot be promoted",
             "Verify the image in the registry that it came from.",
         )
     return source
-
-
-def _is_complete(source: Source, raw: bytes | None) -> bool:
-    if raw is None or not is_index(raw):
-        return raw is not None
-    entries = map(Descriptor.from_json, parse_manifest(raw)["manifests"])
-    return all(_is_complete(source, source.store.find_manifest(entry)) for entry in entries)
 
 
 def _plan_unchanged(

@@ -13,6 +13,7 @@ from imagepatch.formats.audit_report import AuditRow
 from imagepatch.formats.in_toto import PREDICATE_TYPE, STATEMENT_MEDIA_TYPE, AttestedReport
 from imagepatch.formats.outcomes import Outcome
 from imagepatch.formats.report import Check, EditReport, RecipeReport, Result
+from imagepatch.image import attach
 from imagepatch.image.model import OCI_INDEX
 from imagepatch.image.stores.all_stores import Stores
 from imagepatch.python_env.launch import Launch
@@ -104,12 +105,8 @@ def test_only_a_passing_statement_about_this_image_and_recipe_shows_a_pass(built
             source = stores.open(f"docker://{reference}")
             for payload in payloads:
                 repository = stores.registries.repository(source.origin)
-                repository.attach(
-                    source.images[0].descriptor,
-                    STATEMENT_MEDIA_TYPE,
-                    STATEMENT_MEDIA_TYPE,
-                    json.dumps(payload).encode(),
-                )
+                content = json.dumps(payload).encode()
+                attach(repository, source.images[0].descriptor, STATEMENT_MEDIA_TYPE, content, {})
     rows = dict(zip(cases, report_of("audit", *references, exits=1)["images"], strict=True))
 
     assert proofs(rows.pop("passed")) == {("probe", "passed")}

@@ -13,7 +13,7 @@ import pytest
 from imagepatch.errors import CheckError
 from imagepatch.image.derived_image import derive
 from imagepatch.image.layers.tar_writer import stored_gzip
-from imagepatch.image.manifests import validated_image
+from imagepatch.image.manifests import image_manifest, validated_image
 from imagepatch.image.model import Descriptor
 from imagepatch.support.files import Change
 from tests.support.images import MEDIA_TYPES, Member, digest_of, folder, hardlink, layer, symlink
@@ -141,7 +141,11 @@ def test_only_rootfs_history_and_labels_change(family):
     }
     base = image_of(BASE, family=family, config=config, manifest={"annotations": {"a": "b"}, "vendor": 1})
     image = derived_from(base, labels={"imagepatch.x": "new"})
-    validated_image(image.raw_manifest, blob_of(image, Descriptor.from_json(image.manifest["config"])), None)
+    validated_image(
+        image_manifest(image.raw_manifest),
+        blob_of(image, Descriptor.from_json(image.manifest["config"])),
+        None,
+    )
 
     expected = json.loads(base.raw_config)
     expected["rootfs"]["diff_ids"].append(image.diff_ids[-1])

@@ -8,15 +8,9 @@ from hypothesis import strategies as st
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
 from imagepatch.image.derived_image import derive
-from imagepatch.image.manifests import (
-    check_platform,
-    is_index,
-    make_index,
-    parse_manifest,
-    select_platforms,
-    validated_image,
-)
+from imagepatch.image.manifests import Index, parse_manifest, validated_image
 from imagepatch.image.model import DOCKER_INDEX, MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST
+from imagepatch.image.platforms import check_platform, make_index, select_platforms
 from imagepatch.support.files import Change
 from tests.support.images import digest_of
 from tests.support.layers import descriptor_of, files_of, image_of
@@ -32,11 +26,11 @@ LAYER = GOOD.manifest["layers"][0]
         ({"schemaVersion": "2"}, "schemaVersion"),
         ({"manifests": []}, "both"),
         ({"mediaType": OCI_INDEX}, "not of type"),
-        ({"layers": {}}, "no list"),
+        ({"layers": {}}, r"Expected `array.*\$\.layers`"),
         ({"layers": [LAYER, LAYER]}, "1 diff IDs for 2 layers"),
-        ({"layers": [LAYER | {"digest": "sha256:../../etc/passwd"}]}, "no SHA-256 digest"),
-        ({"layers": [LAYER | {"digest": LAYER["digest"] + "\n"}]}, "no SHA-256 digest"),
-        ({"layers": [LAYER | {"size": -1}]}, "no size"),
+        ({"layers": [LAYER | {"digest": "sha256:../../etc/passwd"}]}, r"sha256:.*layers\[0\]\.digest"),
+        ({"layers": [LAYER | {"digest": LAYER["digest"] + "\n"}]}, r"sha256:.*layers\[0\]\.digest"),
+        ({"layers": [LAYER | {"size": -1}]}, r">= 0.*layers\[0\]\.size"),
         ({"layers": [LAYER | {"mediaType": LAYER["mediaType"] + "+encrypted"}]}, "no readable tar"),
         (
             {"config": GOOD.manifest["config"] | {"mediaType": "application/vnd.cncf.helm.config.v1+json"}},
@@ -50,6 +44,27 @@ LAYER = GOOD.manifest["layers"][0]
 def test_a_bad_manifest_is_refused(manifest, message):
     with pytest.raises(SurroundingsError, match=message):
         image_of({"a": "a"}, manifest=manifest)
+
+
+@pytest.mark.parametrize(
+    ("config", "field"),
+    [
+        ({"rootfs": {"diff_ids": ["md5:0"]}}, "diff_ids"),
+        ({"history": ["step"]}, "history"),
+        ({"architecture": 64}, "architecture"),
+        ({"config": {"Labels": {"a": None}}}, "Labels"),
+        ({"config": {"Cmd": "serve"}}, "Cmd"),
+        ({"config": {"WorkingDir": ["/"]}}, "WorkingDir"),
+    ],
+)
+def test_a_bad_config_is_refused_by_its_field(config, field):
+    with pytest.raises(SurroundingsError, match=f"config is corrupt: .*{field}"):
+        image_of({"a": "a"}, config=config)
+
+
+def test_a_config_may_leave_its_settings_empty_and_hold_any_text():
+    settings = {"Env": None, "Entrypoint": "", "Cmd": [], "User": "", "Labels": {"\udc80": "\udc80"}}
+    assert image_of({"a": "a"}, config={"config": settings, "history": None}).config["config"] == settings
 
 
 @pytest.mark.parametrize("raw", [b"", b"[]", b"<html>", b"\xff", b"[" * 100_000, b"1" * 10_000])
@@ -93,7 +108,7 @@ def test_whatever_passes_validation_can_be_derived_from(document, key, value):
     except ImagepatchError:
         return
     derived = derive(image, files_of(GOOD), {"/a": Change(b"b")}, {"imagepatch.x": "1"}, "")
-    assert len(validated_image(derived.raw_manifest, derived.raw_config, None).layers) == 2
+    assert len(validated_image(parse_manifest(derived.raw_manifest), derived.raw_config, None).layers) == 2
 
 
 class Store(dict):
@@ -106,7 +121,9 @@ class Store(dict):
         return descriptor_of(media_type, content, **fields)
 
     def select(self, entries, platform):
-        return select_platforms(index_of(entries), platform, lambda descriptor: self.get(descriptor.digest))
+        return select_platforms(
+            parse_manifest(index_of(entries)), platform, lambda descriptor: self.get(descriptor.digest)
+        )
 
 
 def index_of(entries):
@@ -196,9 +213,9 @@ def test_an_index_keeps_its_images_family(family, media_type):
     ]
     descriptor, raw = make_index(images)
     assert descriptor == (media_type, digest_of(raw), len(raw))
-    assert is_index(raw)
-    assert not is_index(images[0].raw_manifest)
+    assert isinstance(index := parse_manifest(raw), Index)
+    assert not isinstance(parse_manifest(images[0].raw_manifest), Index)
     manifests = {image.digest: image.raw_manifest for image in images}
-    assert select_platforms(raw, "linux/arm/v6", lambda entry: manifests[entry.digest]) == [
+    assert select_platforms(index, "linux/arm/v6", lambda entry: manifests[entry.digest]) == [
         images[1].raw_manifest
     ]

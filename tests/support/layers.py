@@ -9,7 +9,7 @@ from pathlib import Path
 
 from imagepatch.image.cache import Cache
 from imagepatch.image.layers.image_files import ImageFiles
-from imagepatch.image.manifests import validated_image
+from imagepatch.image.manifests import image_manifest, validated_image
 from imagepatch.support.files import Kind
 from imagepatch.support.progress import SILENT
 from tests.support.images import MEDIA_TYPES, add_blob, digest_of, layer, tag_in_layout
@@ -62,7 +62,9 @@ def image_of(*layers, compress=gzipped, family="oci", config=None, manifest=None
         "layers": [descriptor_of(layer_type, blob) for blob in blobs],
         **(manifest or {}),
     }
-    return validated_image(json.dumps(document).encode(), raw_config, MemoryBlobs(blobs, read_size))
+    return validated_image(
+        image_manifest(json.dumps(document).encode()), raw_config, MemoryBlobs(blobs, read_size)
+    )
 
 
 def descriptor_of(media_type, content, **fields):

@@ -1,12 +1,20 @@
 """A layer's tar from its blob, a bounded chunk at a time. Magic bytes tell the compression, as types lie."""
 
+import itertools
 from collections.abc import Iterator
+
+import zstandard
+from isal import igzip_lib
 
 CHUNK_BYTES = 512 << 10
 MAX_ZSTD_WINDOW_BYTES = 128 << 20
 
+GZIP = b"\x1f\x8b\x08"
+ZSTD = b"\x28\xb5\x2f\xfd"
+XZ = b"\xfd7zXZ\0"
+
 _FIRST_FEED_BYTES = 8 << 10
-_UNSUPPORTED = {b"\xfd7zXZ\0": "xz", **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)}}
+_UNSUPPORTED = {XZ: "xz", **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)}}
 
 
 class LayerError(Exception):
@@ -66,27 +74,19 @@ def decompressed(blob: Iterator[bytes]) -> Iterator[bytes]:
     start = b""
     while len(start) < 16 and (chunk := next(blob, b"")):
         start += chunk
-    whole = _after(start, blob)
+    whole = itertools.chain([start] if start else [], blob)
     for magic, name in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise LayerError(f"it is compressed with {name}; only gzip and zstd are read")
-    if start.startswith(b"\x1f\x8b\x08"):
+    if start.startswith(GZIP):
         yield from _gunzipped(whole)
-    elif start.startswith(b"\x28\xb5\x2f\xfd") or (start[1:4] == b"\x2a\x4d\x18" and start[0] >> 4 == 5):
+    elif start.startswith(ZSTD) or (start[1:4] == b"\x2a\x4d\x18" and start[0] >> 4 == 5):
         yield from _unzstded(whole)  # the second magic is that of a skippable frame
     else:
         yield from whole
 
 
-def _after(start: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    if start:
-        yield start
-    yield from rest
-
-
 def _gunzipped(blob: Iterator[bytes]) -> Iterator[bytes]:
-    from isal import igzip_lib
-
     member = None
     feed_bytes = _FIRST_FEED_BYTES
     for chunk in blob:
@@ -116,8 +116,6 @@ def _gunzipped(blob: Iterator[bytes]) -> Iterator[bytes]:
 
 def _unzstded(blob: Iterator[bytes]) -> Iterator[bytes]:
     """A cut frame just ends here; the caller's check of the digests is what catches it."""
-    import zstandard
-
     decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW_BYTES)
     reader = decompressor.stream_reader(Cursor(blob), read_across_frames=True)  # type: ignore[arg-type]
     try:

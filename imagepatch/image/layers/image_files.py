@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from imagepatch.image.cache import Cache
-from imagepatch.image.layers.layer_cache import load_listings, settle
+from imagepatch.image.layers.layer_cache import LayerCache
 from imagepatch.image.layers.member import (
     FILE,
     IMPLICIT_FOLDER,
@@ -17,9 +17,8 @@ from imagepatch.image.layers.member import (
     encode_name,
     key_of,
 )
-from imagepatch.image.layers.merge import Placed, Stack
-from imagepatch.image.layers.scan import Keep as Keep
-from imagepatch.image.layers.scan import Selection, Stream, layer_errors, reread
+from imagepatch.image.layers.merge import LayerMember, LayerStack
+from imagepatch.image.layers.scan import Keep, Selection, Stream, layer_errors, reread
 from imagepatch.image.model import Image
 from imagepatch.support import MAX_FILE_BYTES, Entry, Progress, sha256, too_large
 
@@ -52,18 +51,12 @@ class ImageFiles:
         self.image = image
         self._cache = cache
         self._progress = progress
-        self._selection = Selection.of(keep, wanted)
+        self._selection = Selection(keep, wanted)
         self._read_file = read_file
         self._is_remote = is_remote
-        listings = load_listings(
-            image,
-            cache,
-            progress,
-            self._selection,
-            engine_verified=read_file is not None,
-            is_remote=is_remote,
-        )
-        self._stack = Stack()
+        layers = LayerCache(cache, progress, self._selection)
+        listings = layers.listings(image, engine_verified=read_file is not None, is_remote=is_remote)
+        self._stack = LayerStack()
         self._stat = functools.lru_cache(maxsize=4096)(self._stack.stat)
         for descriptor, listing in zip(image.layers, listings, strict=True):
             with layer_errors(descriptor.digest):
@@ -76,7 +69,7 @@ class ImageFiles:
         return self._stack.names(path)
 
     def read(self, path: str) -> bytes:
-        layer, member = self._placed(path)
+        layer, member = self._visible(path)
         if member.type != FILE:
             raise FileNotFoundError(path)
         if member.size > MAX_FILE_BYTES:
@@ -99,7 +92,7 @@ class ImageFiles:
 
     def layer_of(self, path: str) -> int:
         """The index of the layer that puts a visible path there."""
-        return self._placed(path).layer
+        return self._visible(path).layer
 
     def layer_entries(self, index: int) -> LayerEntries:
         """This holds the whole layer's entries in memory, so it is meant for small ones."""
@@ -111,14 +104,14 @@ class ImageFiles:
             elif name.startswith(WHITEOUT.decode()):
                 own.whiteouts.append(f"{folder}/{name[len(WHITEOUT) :]}")
             elif member.type != IMPLICIT_FOLDER:
-                own.entries[member.path] = self._stack.followed(Placed(index, member)).entry()
+                own.entries[member.path] = self._stack.followed(LayerMember(index, member)).entry()
         return own
 
-    def _placed(self, path: str) -> Placed:
-        placed = self._stack.locate(key_of(encode_name(path)))
-        if placed is None:
+    def _visible(self, path: str) -> LayerMember:
+        found = self._stack.locate(key_of(encode_name(path)))
+        if found is None:
             raise FileNotFoundError(path)
-        return placed
+        return found
 
     def _read_again(self, index: int, needed: Member) -> bytes:
         """Stream one layer up to a file, keeping what else is likely to be asked for."""
@@ -135,10 +128,9 @@ class ImageFiles:
         title = f"reading {needed.path} from layer {index + 1}"
         with self._progress.task(title, descriptor.size) as task, layer_errors(descriptor.digest):
             open_blob = functools.partial(self.image.blobs.open_blob, descriptor)
-            result = Stream(open_blob, descriptor.size, task, threading.Event(), self._is_remote).read_with(
-                read
-            )
-        settle(self._cache, self._progress)
+            stream = Stream(open_blob, descriptor.size, task, threading.Event(), self._is_remote)
+            result = stream.read_with(read)
+        self._cache.settle(self._progress)
         return result
 
     def _worth_reading_with(self, index: int, needed: Member) -> builtins.list[Member]:
@@ -146,7 +138,7 @@ class ImageFiles:
         chosen = {needed.offset: needed}
         end = needed.offset
         for named in self._stack.layers[index].members():
-            member = self._stack.followed(Placed(index, named))
+            member = self._stack.followed(LayerMember(index, named))
             if member.sha256 and member.content_layer in (None, index):
                 path = member.path
                 is_wanted = path.endswith(self._selection.wanted) and self.stat(path) is not None

@@ -30,7 +30,7 @@ MAX_REPLAYED_WEIGHT = 128 << 20
 _REMEMBERED_FOLDERS = 20_000
 
 
-class Placed(NamedTuple):
+class LayerMember(NamedTuple):
     layer: int
     member: Member
 
@@ -65,7 +65,7 @@ class ReplayedLayer:
                 self.folders.pop(path, None)
 
 
-class Stack:
+class LayerStack:
     def __init__(self) -> None:
         self.layers: list[Listing | ReplayedLayer] = []
         self._sources: dict[bytes, tuple[int, ...]] = {}
@@ -81,8 +81,8 @@ class Stack:
     def stat(self, path: str) -> Entry | None:
         if path == "/":
             return Member(b"", FOLDER).entry()
-        placed = self.locate(key_of(encode_name(path)))
-        return placed.member.entry() if placed else None
+        found = self.locate(key_of(encode_name(path)))
+        return found.member.entry() if found else None
 
     def names(self, path: str) -> list[str]:
         folder = encode_name(path).rstrip(b"/")
@@ -99,17 +99,17 @@ class Stack:
             visible |= added
         return sorted(visible)
 
-    def locate(self, key: bytes) -> Placed | None:
+    def locate(self, key: bytes) -> LayerMember | None:
         """The member that shows at a key. A hard link has its target's content, size and attributes."""
-        placed, _ = self._merge(key, self._sources_of(key.partition(b"\0")[0]))
-        return placed and Placed(placed.layer, self.followed(placed))
+        found, _ = self._merge(key, self._sources_of(key.partition(b"\0")[0]))
+        return found and LayerMember(found.layer, self.followed(found))
 
-    def followed(self, placed: Placed) -> Member:
-        link = placed.member
-        target = self.layers[placed.layer].get(link.link) if link.type == HARD_LINK else None
+    def followed(self, found: LayerMember) -> Member:
+        link = found.member
+        target = self.layers[found.layer].get(link.link) if link.type == HARD_LINK else None
         return replace(target, key=link.key) if target else link
 
-    def _merge(self, key: bytes, sources: tuple[int, ...]) -> tuple[Placed | None, tuple[int, ...]]:
+    def _merge(self, key: bytes, sources: tuple[int, ...]) -> tuple[LayerMember | None, tuple[int, ...]]:
         """What shows at a key, and for a folder the layers that give it children. Both go top down."""
         folder, _, name = key.partition(b"\0")
         if name.startswith(WHITEOUT):
@@ -121,10 +121,10 @@ class Stack:
             layer = self.layers[index]
             if member := layer.get(key):
                 if member.type not in FOLDER_TYPES:
-                    shown = shown or Placed(index, member)
+                    shown = shown or LayerMember(index, member)
                     break
                 if shown is None or shown.member.type == IMPLICIT_FOLDER:
-                    shown = Placed(index, member)
+                    shown = LayerMember(index, member)
                 if not is_opaque:
                     merged.append(index)
                     is_opaque = layer.get(folder + b"/" + name + b"\0" + OPAQUE) is not None
@@ -152,7 +152,7 @@ class Stack:
         if not (listing.contents.has_implicit_folders and self.layers):
             return False
         below = (self.locate(member.key) for member in listing.members() if member.type == IMPLICIT_FOLDER)
-        return any(placed and placed.member.type not in FOLDER_TYPES for placed in below)
+        return any(found and found.member.type not in FOLDER_TYPES for found in below)
 
     def _spend(self, weight: int) -> None:
         self._replayed_weight += weight

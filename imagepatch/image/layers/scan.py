@@ -9,7 +9,6 @@ import hashlib
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from imagepatch.errors import SurroundingsError
@@ -32,16 +31,12 @@ FREE_EXPANSION_BYTES = 16 << 30
 _HELD_BYTES = 32 << 20
 
 
-@dataclass(frozen=True)
 class Selection:
     """Which files to keep. Those that end in one of `wanted` are about to be read."""
 
-    keep: Keep
-    wanted: tuple[str, ...]
-
-    @classmethod
-    def of(cls, keep: Keep, wanted: Iterable[str]) -> "Selection":
-        return cls(keep, tuple("/" + suffix.lstrip("/") for suffix in wanted))
+    def __init__(self, keep: Keep = lambda *_: False, wanted: Iterable[str] = ()) -> None:
+        self.keep = keep
+        self.wanted = tuple("/" + suffix.lstrip("/") for suffix in wanted)
 
 
 class Scanned(NamedTuple):

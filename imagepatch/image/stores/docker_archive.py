@@ -1,17 +1,22 @@
 """`docker save` archives, old (manifest.json) and new (an OCI layout): reading them and writing one."""
 
 import hashlib
+import itertools
 import json
-import tarfile
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
 
 from imagepatch.errors import UsageError
-from imagepatch.image.derived_image import OCI_CONFIG
-from imagepatch.image.location import Location
-from imagepatch.image.manifests import encode_json
-from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST, Descriptor, Image
+from imagepatch.image.layers.tar_writer import stream_tar
+from imagepatch.image.location import InArchive, Location
+from imagepatch.image.manifests import encode_index, encode_json
+from imagepatch.image.model import OCI_CONFIG, OCI_MANIFEST, Descriptor, Image, chunks_of
 from imagepatch.image.reference import Reference, parse_reference
 from imagepatch.image.stores.oci_layout import (
     FULL_NAME,
@@ -25,8 +30,10 @@ from imagepatch.image.stores.oci_layout import (
     read_json,
     read_layout,
 )
-from imagepatch.image.stores.source import CHUNK_BYTES, Source, images_under
+from imagepatch.image.stores.source import Source, verified_chunks
 from imagepatch.image.stores.tarball import Tarball, unreadable
+from imagepatch.image.stores.writer import Content, Move, NamesFor
+from imagepatch.support import Entry, Kind, Progress, check_writable, disk_errors, staged_file
 
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 
@@ -59,22 +66,16 @@ def _same_name(wanted: str | None, other: str) -> bool:
     return (first.full_name, first.tag_or_digest) == (second.full_name, second.tag_or_digest)
 
 
-def _is_saved_image(entry: Any) -> bool:
-    return (
-        isinstance(entry, dict)
-        and isinstance(entry.get("Config"), str)
-        and all(
-            isinstance(texts := entry.get(key) or [], list) and all(isinstance(text, str) for text in texts)
-            for key in ("Layers", "RepoTags")
-        )
-    )
+class _SavedImage(Struct, rename="pascal"):
+    config: str
+    layers: list[str] | None = None
+    repo_tags: list[str] | None = None
 
 
 def _read_old_format(tarball: Tarball, location: Location, platform: str, name: str | None) -> Source:
     """It keeps no manifest, so make one that depends only on the config and the layers as stored."""
-    entries = read_json(tarball, "manifest.json")
-    if not isinstance(entries, list) or not entries or not all(map(_is_saved_image, entries)):
-        raise unreadable(tarball.what, "manifest.json lists no image")
+    shape = Annotated[list[_SavedImage], Meta(min_length=1)]
+    entries = read_json(tarball, "manifest.json", shape, "lists no image")
     names = [tag for entry in entries for tag in entry.get("RepoTags") or ()]
     if name:
         entries = [e for e in entries if any(_same_name(name, tag) for tag in e.get("RepoTags") or ())]
@@ -95,10 +96,9 @@ def _read_old_format(tarball: Tarball, location: Location, platform: str, name: 
         "config": config.to_json(),
         "layers": [layer.to_json() for layer in layers],
     }
-    places = {layer.digest: path for layer, path in zip(layers, paths, strict=True)}
-    store = LayoutStore(tarball, {config.digest: entries[0]["Config"], **places})
-    images = images_under(encode_json(manifest), platform, store)
-    return Source(location, str(location), None, images, platform, store)
+    members = {layer.digest: path for layer, path in zip(layers, paths, strict=True)}
+    store = LayoutStore(tarball, {config.digest: entries[0]["Config"], **members})
+    return replace(Source.under(encode_json(manifest), location, platform, store), digest=None)
 
 
 def _describe_layer(tarball: Tarball, path: str, diff_id: str) -> Descriptor:
@@ -110,7 +110,7 @@ def _describe_layer(tarball: Tarball, path: str, diff_id: str) -> Descriptor:
         return Descriptor(PLAIN_LAYER, diff_id, member.size)
     digest = hashlib.sha256()
     with tarball.open(found) as reader:
-        while chunk := reader.read(CHUNK_BYTES):
+        for chunk in chunks_of(reader):
             digest.update(chunk)
     return Descriptor(PLAIN_LAYER + member.compression, f"sha256:{digest.hexdigest()}", member.size)
 
@@ -128,10 +128,8 @@ def archive_chunks(image: Image, names: Sequence[Reference], layers: Iterable[Pa
 
     An engine that holds the other layers needs only some. The names come last, so a cut tar names nothing.
     """
-    entries = [
-        {**image.descriptor.to_json(), "annotations": {FULL_NAME: tagged(name), REF_NAME: name.tag}}
-        for name in names
-    ]
+    annotations = ({FULL_NAME: f"{name.full_name}:{name.tag}", REF_NAME: name.tag} for name in names)
+    entries = [{**image.descriptor.to_json(), "annotations": each} for each in annotations]
     saved = {
         "Config": blob_name(image.config_digest),
         "RepoTags": [str(name) for name in names],
@@ -141,28 +139,41 @@ def archive_chunks(image: Image, names: Sequence[Reference], layers: Iterable[Pa
         blob_name(image.config_digest): image.raw_config,
         blob_name(image.digest): image.raw_manifest,
         "oci-layout": MARKER,
-        "index.json": encode_json({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries}),
+        "index.json": encode_index(entries),
         "manifest.json": json.dumps([saved]).encode(),
     }
-    for folder in ("blobs", "blobs/sha256"):
-        header = tarfile.TarInfo(folder)
-        header.type, header.mode = tarfile.DIRTYPE, 0o755
-        yield header.tobuf()
-    for layer in layers:
-        yield from _member(blob_name(layer.digest), layer.size, layer.chunks)
-    for path, content in documents.items():
-        yield from _member(path, len(content), [content])
-    yield bytes(2 * tarfile.BLOCKSIZE)
+    folders = [(path, Entry(Kind.FOLDER, 0o755), ()) for path in ("/blobs", "/blobs/sha256")]
+    blobs = (("/" + blob_name(each.digest), Entry(Kind.FILE, size=each.size), each.chunks) for each in layers)
+    files = [("/" + path, Entry(Kind.FILE, size=len(raw)), [raw]) for path, raw in documents.items()]
+    return stream_tar(itertools.chain(folders, blobs, files))
 
 
-def tagged(name: Reference) -> str:
-    return f"{name.full_name}:{name.tag}"
+@dataclass(frozen=True)
+class ArchiveWriter:
+    location: InArchive
+    names_for: NamesFor
+    progress: Progress
 
+    def check(self, layer_count: int) -> None:
+        path = self.location.path
+        with disk_errors(path):
+            if path.is_dir():
+                raise UsageError(f"{path} is a folder", "Name a file, or write a layout with oci:DIR.")
+            if path.is_file() or not path.exists():  # A device or a pipe needs no stage.
+                check_writable(path)
 
-def _member(path: str, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    header = tarfile.TarInfo(path)
-    header.size = size
-    yield header.tobuf(tarfile.PAX_FORMAT)
-    yield from chunks
-    if padding := -size % tarfile.BLOCKSIZE:
-        yield bytes(padding)
+    def stage(self, content: Content, cleanup: ExitStack) -> list[Move]:
+        (path, name), image = self.location, content.chosen
+        names = [parse_reference(name).tagged()] if name else self.names_for(image)
+        layers = content.source.in_reading_order(image.layers)
+        writing = cleanup.enter_context(ExitStack())
+        file = writing.enter_context(staged_file(path))
+        with self.progress.task(f"writing {path}", sum(layer.size for layer in layers)) as task:
+            packed = (
+                Packed(each.digest, each.size, verified_chunks(image.blobs, each, task)) for each in layers
+            )
+            file.writelines(archive_chunks(image, names, packed))
+        file.flush()
+        if Path(file.name).is_file():
+            os.fsync(file.fileno())  # A full disk must show before any tag moves.
+        return [Move([str(self.location)], writing.close, content.root[0].digest)]

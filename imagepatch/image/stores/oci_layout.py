@@ -2,19 +2,41 @@
 
 import errno
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+import msgspec
+
 from imagepatch.errors import SurroundingsError, UsageError, did_you_mean
 from imagepatch.image.location import InLayout, Location
-from imagepatch.image.manifests import encode_json, is_index
-from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, Descriptor, Reader
-from imagepatch.image.reference import DIGEST
-from imagepatch.image.stores.source import Source, corrupt_blob, images_under
+from imagepatch.image.manifests import encode_index, encode_json
+from imagepatch.image.model import (
+    DOCKER_INDEX,
+    DOCKER_MANIFEST,
+    MAX_MANIFEST_BYTES,
+    Descriptor,
+    Reader,
+    chunks_of,
+)
+from imagepatch.image.reference import DIGEST, Reference
+from imagepatch.image.stores.source import CorruptBlobError, Source, verified_chunks
 from imagepatch.image.stores.tarball import unreadable
-from imagepatch.support import STAGE_PREFIX, disk_errors, locked, sha256, staging_folder, synced
+from imagepatch.image.stores.writer import Content, Move
+from imagepatch.support import (
+    STAGE_PREFIX,
+    Progress,
+    check_writable,
+    disk_errors,
+    locked,
+    sha256,
+    staging_folder,
+    synced,
+)
 
 REF_NAME = "org.opencontainers.image.ref.name"
 FULL_NAME = "io.containerd.image.name"
@@ -65,14 +87,19 @@ def read_document(members: Members, name: str) -> bytes:
     if (members.size(name) or 0) > MAX_MANIFEST_BYTES:
         raise unreadable(members.what, f"{name} is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
     with members.open(name) as reader:
-        return b"".join(iter(lambda: reader.read(MAX_MANIFEST_BYTES), b""))
+        return b"".join(chunks_of(reader))
 
 
-def read_json(members: Members, name: str) -> Any:
+def read_json(members: Members, name: str, shape: Any, misshapen: str) -> Any:
+    """The whole document, unknown fields too, once it is seen to have the shape."""
     try:
-        return json.loads(read_document(members, name))
+        document = json.loads(read_document(members, name))
+        msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        raise unreadable(members.what, f"{name} {misshapen}") from error
     except (ValueError, RecursionError) as error:
         raise unreadable(members.what, f"{name} is not JSON") from error
+    return document
 
 
 class LayoutStore:
@@ -85,39 +112,34 @@ class LayoutStore:
     def name_of(self, descriptor: Descriptor) -> str:
         return self._names.get(descriptor.digest) or blob_name(descriptor.digest)
 
-    def has(self, descriptor: Descriptor) -> bool:
-        return self._members.size(self.name_of(descriptor)) is not None
-
     def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
         return self._members.open(self.name_of(descriptor))
 
     def find_manifest(self, descriptor: Descriptor) -> bytes | None:
-        return self.get_config(descriptor) if self.has(descriptor) else None
+        return (
+            None if self._members.size(self.name_of(descriptor)) is None else self.get_small_blob(descriptor)
+        )
 
-    def get_config(self, descriptor: Descriptor) -> bytes:
+    def get_small_blob(self, descriptor: Descriptor) -> bytes:
         content = read_document(self._members, self.name_of(descriptor))
         if sha256(content) != descriptor.digest:
-            raise corrupt_blob(descriptor.digest)
+            raise CorruptBlobError(descriptor.digest)
         return content
 
 
+class _Entry(msgspec.Struct):
+    digest: str
+    size: int
+    annotations: dict[str, str] | None = None
+
+
+class _IndexFile(msgspec.Struct):
+    manifests: list[_Entry] | None = None
+
+
 def read_index(members: Members) -> dict[str, Any]:
-    """index.json, with a list of well-formed entries."""
-    index = read_json(members, "index.json")
-    entries = (index.get("manifests") or []) if isinstance(index, dict) else None
-    if not isinstance(entries, list) or not all(map(_is_entry, entries)):
-        raise unreadable(members.what, "index.json is not an OCI index")
-    return {**index, "manifests": entries}
-
-
-def _is_entry(entry: Any) -> bool:
-    return (
-        isinstance(entry, dict)
-        and isinstance(entry.get("digest"), str)
-        and isinstance(entry.get("size"), int)
-        and isinstance(annotations := entry.get("annotations") or {}, dict)
-        and all(isinstance(value, str) for value in annotations.values())
-    )
+    index = read_json(members, "index.json", _IndexFile, "is not an OCI index")
+    return {**index, "manifests": index.get("manifests") or []}
 
 
 def _annotation(entry: Mapping[str, Any], key: str) -> str | None:
@@ -149,16 +171,13 @@ def read_layout(
     digests = {entry["digest"] for entry in entries}
     tags = {_annotation(entry, FULL_NAME) or _annotation(entry, REF_NAME) for entry in entries}
     if len(digests) == 1:
-        raw = store.get_config(Descriptor.from_json(entries[0]))
+        raw = store.get_small_blob(Descriptor.from_json(entries[0]))
     elif len(tags) == 1 and all("platform" in entry for entry in entries):
         # Some tools list one image's platforms in index.json itself.
-        raw = encode_json({"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": entries})
+        raw = encode_index(entries)
     else:
         raise not_one_image(members.what, None if entries else wanted, names)
-    images = images_under(raw, platform, store)
-    return Source(
-        location, str(location), sha256(raw), images, platform, store, raw if is_index(raw) else None
-    )
+    return Source.under(raw, location, platform, store)
 
 
 def open_layout(location: InLayout, platform: str) -> Source:
@@ -171,8 +190,8 @@ def open_layout(location: InLayout, platform: str) -> Source:
     return read_layout(folder, location, platform, location.tag, lambda name: name == location.tag)
 
 
-def check_layout_output(path: Path) -> None:
-    """Refuse a place that holds anything but a layout."""
+def _check_output(path: Path) -> None:
+    """Refuse a path that holds anything but a layout."""
     with disk_errors(path):
         if not path.exists():
             return
@@ -186,7 +205,7 @@ def check_layout_output(path: Path) -> None:
         read_index(_Folder(path))
 
 
-class StagedLayout:
+class _StagedLayout:
     """Blobs that wait beside or inside a layout until `commit` makes them part of it."""
 
     def __init__(self, path: Path, stage: Path) -> None:
@@ -207,14 +226,13 @@ class StagedLayout:
 
     def commit(self, root: Descriptor, tags: Sequence[str]) -> None:
         added = [{**root.to_json(), "annotations": {REF_NAME: tag}} for tag in tags]
-        index: dict[str, Any] = {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": added}
         self._write("oci-layout", [MARKER])
-        self._write("index.json", [encode_json(index)])
+        self._write("index.json", [encode_index(added)])
         with disk_errors(self._path):
             if not self._path.exists() and self._became_the_layout():
                 return
             with locked(self._path):
-                check_layout_output(self._path)
+                _check_output(self._path)
                 if (self._path / "index.json").exists():
                     index = read_index(_Folder(self._path))
                     kept = [entry for entry in index["manifests"] if _annotation(entry, REF_NAME) not in tags]
@@ -240,10 +258,40 @@ class StagedLayout:
         (self._stage / "index.json").replace(self._path / "index.json")
 
 
-@contextmanager
-def staged_layout(path: Path) -> Iterator[StagedLayout]:
-    check_layout_output(path)
-    path = path.resolve()
-    # Inside a folder that exists, as it may be a mount of its own.
-    with disk_errors(path), staging_folder(path if path.exists() else path.parent) as stage:
-        yield StagedLayout(path, stage / "layout")
+@dataclass(frozen=True)
+class LayoutWriter:
+    location: InLayout
+    names: Sequence[Reference]
+    progress: Progress
+
+    def check(self, layer_count: int) -> None:
+        _check_output(Path(os.path.realpath(self.location.path)))
+        check_writable(self.location.path)
+
+    def stage(self, content: Content, cleanup: ExitStack) -> list[Move]:
+        _check_output(self.location.path)
+        path = self.location.path.resolve()
+        with disk_errors(path):
+            # Inside a folder that exists, as it may be a mount of its own.
+            stage = cleanup.enter_context(staging_folder(path if path.exists() else path.parent))
+            layout = _StagedLayout(path, stage / "layout")
+        for image in content.images:
+            layers = [layer for layer in content.source.in_reading_order(image.layers) if layout.lacks(layer)]
+            with self.progress.task(
+                f"writing {self.location.path}", sum(each.size for each in layers)
+            ) as task:
+                for layer in layers:
+                    layout.add(layer, verified_chunks(image.blobs, layer, task))
+            layout.add(Descriptor.from_json(image.manifest["config"]), [image.raw_config])
+            layout.add(image.descriptor, [image.raw_manifest])
+        for descriptor, raw in content.indexes:
+            layout.add(descriptor, [raw])
+        root = content.root[0]
+        if root.media_type in (DOCKER_MANIFEST, DOCKER_INDEX):
+            self.progress.note(
+                "The layout keeps the base's Docker media types, which umoci and skopeo may refuse"
+            )
+        given = [self.location.tag] if self.location.tag else [str(name.tag) for name in self.names]
+        tags = list(dict.fromkeys(given)) or ["latest"]
+        names = [str(self.location._replace(tag=tag)) for tag in tags]
+        return [Move(names, partial(layout.commit, root, tags), root.digest)]

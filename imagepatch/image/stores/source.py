@@ -1,26 +1,17 @@
 """An opened location: its images, and what it takes to copy them elsewhere."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.location import InRegistry, Location
-from imagepatch.image.manifests import (
-    check_platform,
-    config_of,
-    is_index,
-    parse_manifest,
-    select_platforms,
-    validated_image,
-)
-from imagepatch.image.model import Blobs, Descriptor, Image
+from imagepatch.image.manifests import Index, image_manifest, parse_manifest, validated_image
+from imagepatch.image.model import Blobs, Descriptor, Image, chunks_of
+from imagepatch.image.platforms import check_platform, select_platforms
 from imagepatch.image.reference import Reference
-from imagepatch.support import Task
-
-CHUNK_BYTES = 1 << 20
-MAX_CLASSIC_LAYERS = 125
+from imagepatch.support import Task, sha256
 
 
 class Store(Blobs, Protocol):
@@ -29,7 +20,8 @@ class Store(Blobs, Protocol):
     def find_manifest(self, descriptor: Descriptor) -> bytes | None:
         """None where the store left it out, as saved archives do with other platforms."""
 
-    def get_config(self, descriptor: Descriptor) -> bytes: ...
+    def get_small_blob(self, descriptor: Descriptor) -> bytes:
+        """A config or the like, whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +35,7 @@ class Source:
     platform: str
     """As it was asked for, so perhaps "all"."""
     store: Store
-    index: bytes | None = None
+    index: Index | None = None
     origin: Reference | None = None
     """The pinned place in a registry that it comes from."""
     stream_order: tuple[str, ...] = ()
@@ -52,6 +44,34 @@ class Source:
     """Set when it was read from the engine."""
     not_portable: SurroundingsError | None = None
     """Why a pinned base's own manifest is unknown, so that the result may go to the engine only."""
+
+    @classmethod
+    def under(cls, raw: bytes, location: Location, platform: str, store: Store) -> "Source":
+        """The images that a manifest or an index has for a platform."""
+        root = parse_manifest(raw)
+        if isinstance(root, Index):
+            index = root
+            manifests = [
+                image_manifest(each) for each in select_platforms(root, platform, store.find_manifest)
+            ]
+        else:
+            index, manifests = None, [root]
+        images = []
+        for manifest in manifests:
+            images.append(validated_image(manifest, store.get_small_blob(manifest.config.descriptor), store))
+            check_platform(images[-1], platform)
+        return cls(location, str(location), sha256(raw), images, platform, store, index)
+
+    def with_all_platforms(self) -> "Source":
+        raw = self.index.raw if self.index else self.images[0].raw_manifest
+        return replace(self, images=self.under(raw, self.location, "all", self.store).images)
+
+    @property
+    def root(self) -> Descriptor:
+        """Of the index, or else of the one image."""
+        return (
+            Descriptor.of(self.index.media_type, self.index.raw) if self.index else self.images[0].descriptor
+        )
 
     @property
     def repository(self) -> str | None:
@@ -75,43 +95,32 @@ class Source:
 
     def in_reading_order(self, layers: Iterable[Descriptor]) -> list[Descriptor]:
         """Each layer once."""
-        place = {digest: number for number, digest in enumerate(self.stream_order)}
+        position = {digest: number for number, digest in enumerate(self.stream_order)}
         distinct = {layer.digest: layer for layer in layers}
-        return sorted(distinct.values(), key=lambda layer: place.get(layer.digest, len(place)))
+        return sorted(distinct.values(), key=lambda layer: position.get(layer.digest, len(position)))
 
 
-def images_under(raw: bytes, platform: str, store: Store) -> list[Image]:
-    """The images that a manifest or an index has for a platform."""
-    images = []
-    for manifest in select_platforms(raw, platform, store.find_manifest) if is_index(raw) else [raw]:
-        config = store.get_config(config_of(parse_manifest(manifest)))
-        image = validated_image(manifest, config, store)
-        check_platform(image, platform)
-        images.append(image)
-    return images
+class CorruptBlobError(SurroundingsError):
+    def __init__(self, digest: str) -> None:
+        super().__init__(
+            f"The blob {digest} is corrupt: its bytes do not have its digest and size",
+            "Fetch or save the image again.",
+        )
 
 
-def corrupt_blob(digest: str) -> SurroundingsError:
-    return SurroundingsError(
-        f"The blob {digest} is corrupt: its bytes do not have its digest and size",
-        "Fetch or save the image again.",
-    )
-
-
-def verified_chunks(blobs: Blobs, descriptor: Descriptor, task: Task) -> Iterator[bytes]:
+def verified_chunks(blobs: Blobs, blob: Descriptor, task: Task) -> Generator[bytes, None, None]:
     """A blob's bytes. The last chunk is held back until the digest is right, so a bad blob is never whole."""
-    digest = hashlib.sha256()
-    size = 0
-    held = b""
-    with blobs.open_blob(descriptor) as reader:
-        while size <= descriptor.size and (chunk := reader.read(CHUNK_BYTES)):
+    digest, size, held = hashlib.sha256(), 0, b""
+    with blobs.open_blob(blob) as reader:
+        for chunk in chunks_of(reader):
+            if (size := size + len(chunk)) > blob.size:
+                break
             if held:
                 yield held
             held = chunk
             digest.update(chunk)
-            size += len(chunk)
             task.advance(len(chunk))
-    if (f"sha256:{digest.hexdigest()}", size) != (descriptor.digest, descriptor.size):
-        raise corrupt_blob(descriptor.digest)
+    if (f"sha256:{digest.hexdigest()}", size) != (blob.digest, blob.size):
+        raise CorruptBlobError(blob.digest)
     if held:
         yield held

@@ -9,23 +9,22 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import zstandard
+from isal import igzip
+
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.model import MAX_MANIFEST_BYTES, Reader
-from imagepatch.image.stores.source import CHUNK_BYTES
+from imagepatch.image.layers.decompress import GZIP, XZ, ZSTD
+from imagepatch.image.model import CHUNK_BYTES, MAX_MANIFEST_BYTES, Reader
 from imagepatch.support import MAX_SYMLINKS
 
 MAX_MEMBERS = 100_000
 MAX_DOCUMENT_BYTES = 64 << 20
-
-GZIP = b"\x1f\x8b\x08"
-ZSTD = b"\x28\xb5\x2f\xfd"
-XZ = b"\xfd7zXZ\x00"
 BZIP2 = b"BZh"
 
 Visit = Callable[[str, int, Reader], None]
 
 
-class Member(NamedTuple):
+class Extent(NamedTuple):
     offset: int
     size: int
     compression: str
@@ -35,7 +34,7 @@ class Member(NamedTuple):
 class Contents(NamedTuple):
     """What one pass learns. `members` is in stored order, and `documents` has the JSON ones' bytes."""
 
-    members: dict[str, Member]
+    members: dict[str, Extent]
     links: dict[str, str]
     documents: dict[str, bytes]
 
@@ -142,7 +141,7 @@ class Tarball:
                 elif header.isfile():
                     head = stream.read(min(header.size, 64))
                     compression = "+gzip" if head.startswith(GZIP) else "+zstd" * head.startswith(ZSTD)
-                    members[name] = Member(header.offset_data, header.size, compression)
+                    members[name] = Extent(header.offset_data, header.size, compression)
                     if not head.lstrip().startswith((b"{", b"[")):
                         if visit and not name.endswith("VERSION"):
                             visit(name, header.size, _Slice(stream, header.size, head))
@@ -226,13 +225,10 @@ def tarball_at(path: Path) -> Tarball:
 
 def _decompressor(head: bytes, file: io.FileIO) -> AbstractContextManager[Reader]:
     if head.startswith(GZIP):
-        from isal import igzip
-
         return igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
     if head.startswith(ZSTD):
-        import zstandard
-
         return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+    # Some builds of Python lack these two, and must still run.
     import bz2
     import lzma
 

@@ -14,7 +14,9 @@ import zstandard
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.cache import Cache
-from imagepatch.image.layers.layer_cache import index_stream, is_indexed
+from imagepatch.image.layers.layer_cache import LayerCache
+from imagepatch.image.layers.scan import Selection
+from imagepatch.support import SILENT, Task
 from tests.support.images import digest_of, hardlink, layer
 from tests.support.layers import files_of, gzipped, image_of, view
 
@@ -197,11 +199,9 @@ def test_a_file_read_later_is_checked_against_the_verified_pass():
 @pytest.mark.parametrize(("answer", "fetches"), [(b"good", 0), (b"evil", 1), (None, 1)])
 def test_the_engines_copy_of_a_file_is_used_only_when_it_is_right(answer, fetches):
     tar = layer({"app.py": "good"})
-    assert not is_indexed(Cache(), digest_of(tar))
-    assert (
-        index_stream(io.BytesIO(tar), len(tar), Cache(), lambda path, entry: False) == (digest_of(tar),) * 2
-    )
-    assert is_indexed(Cache(), digest_of(tar))
+    assert not LayerCache(Cache(), SILENT, Selection()).listing(digest_of(tar))
+    LayerCache(Cache(), SILENT, Selection()).add_unnamed(io.BytesIO(tar), len(tar), Task())
+    assert LayerCache(Cache(), SILENT, Selection()).listing(digest_of(tar))
     image = image_of(tar)
     assert files_of(image, read_file=lambda path: answer).read("/app.py") == b"good"
     assert len(image.blobs.served) == fetches

@@ -1,8 +1,10 @@
 """Putting an image into the engine under a temporary tag, and taking only that tag away again."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import docker.errors
@@ -16,7 +18,8 @@ from imagepatch.image.reference import Reference
 from imagepatch.image.stores.docker_archive import Packed, archive_chunks
 from imagepatch.image.stores.engine.client import ARRIVAL_SECONDS, Engine, engine_errors, layers_of, making
 from imagepatch.image.stores.engine.leftovers import TEMPORARY, remove_tag, temporary_tag
-from imagepatch.image.stores.source import MAX_CLASSIC_LAYERS, Source, verified_chunks
+from imagepatch.image.stores.source import Source, verified_chunks
+from imagepatch.image.stores.writer import MAX_CLASSIC_LAYERS, Content, Move, NamesFor
 from imagepatch.support import Progress, Task
 
 _UNPACKED_BYTES_PER_SECOND = 20 << 20
@@ -34,7 +37,7 @@ class Loaded(NamedTuple):
     id: str
 
 
-def check_layer_count(engine: Engine, count: int) -> None:
+def _check_layer_count(engine: Engine, count: int) -> None:
     if count > MAX_CLASSIC_LAYERS and engine.is_classic:
         raise SurroundingsError(
             f"The image would have {count} layers, and the classic store holds at most {MAX_CLASSIC_LAYERS}",
@@ -43,7 +46,7 @@ def check_layer_count(engine: Engine, count: int) -> None:
         )
 
 
-def find(engine: Engine, source: Source, image: Image) -> dict[str, Any] | None:
+def _find(engine: Engine, source: Source, image: Image) -> dict[str, Any] | None:
     """The engine's details of exactly this image. With the containerd store that means the same blobs too."""
     if not engine.has_containerd_store:
         names = [image.config_digest]
@@ -56,7 +59,7 @@ def find(engine: Engine, source: Source, image: Image) -> dict[str, Any] | None:
     return None
 
 
-def add_tag(engine: Engine, image_id: str, name: Reference) -> None:
+def _add_tag(engine: Engine, image_id: str, name: Reference) -> None:
     with engine_errors(f"tagging {name}"):
         engine.api.tag(image_id, name.name, name.tag, force=True)
 
@@ -72,8 +75,8 @@ class Loader:
         if image.digest in self._loaded:
             yield self._loaded[image.digest]
             return
-        check_layer_count(self._engine, len(image.layers))
-        details = find(self._engine, source, image)
+        _check_layer_count(self._engine, len(image.layers))
+        details = _find(self._engine, source, image)
         if details and _is_untagged(details):
             details = self._settled(details, details["Id"])
         if details and _is_untagged(details):
@@ -93,7 +96,7 @@ class Loader:
     def _tagged(self, image_id: str, tag: Reference) -> bool:
         """False when another run has just removed the image."""
         try:
-            add_tag(self._engine, image_id, tag)
+            _add_tag(self._engine, image_id, tag)
         except SurroundingsError:
             return False
         return True
@@ -135,7 +138,7 @@ class Loader:
         """
         base = source.base_of(image)
         holders = [loaded.image for loaded in self._loaded.values()]
-        if not self._engine.has_containerd_store or find(self._engine, source, base):
+        if not self._engine.has_containerd_store or _find(self._engine, source, base):
             holders.append(base)
         return {layer.digest for holder in holders for layer in holder.layers}
 
@@ -180,6 +183,23 @@ class Loader:
 
         # Docker before 23 reads no zstd. A tar header states the size, which takes a pass of its own.
         return Packed(layer.digest, sum(map(len, plain(Task()))), plain(task))
+
+
+@dataclass(frozen=True)
+class EngineWriter:
+    engine: Engine
+    loader: Callable[[], Loader]
+    names_for: NamesFor
+
+    def check(self, layer_count: int) -> None:
+        _check_layer_count(self.engine, layer_count)
+
+    def stage(self, content: Content, cleanup: ExitStack) -> Iterator[Move]:
+        image = content.chosen
+        image_id = cleanup.enter_context(self.loader().holding(content.source, image)).id
+        digest = self.engine.digest_of(image_id, image.digest)
+        for name in self.names_for(image):
+            yield Move([str(name)], partial(_add_tag, self.engine, image_id, name), digest, image_id)
 
 
 def _is_untagged(details: dict[str, Any]) -> bool:

@@ -8,12 +8,13 @@ import ssl
 import threading
 import urllib.request
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple, Self
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 import urllib3
-from urllib3.connection import HTTPConnection
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from imagepatch import __version__
 from imagepatch.errors import SurroundingsError
@@ -86,6 +87,26 @@ class Response:
         self._raw.release_conn()
 
 
+class _Connection(HTTPConnection):
+    """Gives up sooner on a dead host than on a slow one, and says when it has a socket."""
+
+    def __init__(self, silence: float, opened: Callable[[socket.socket], None], **options: Any) -> None:
+        super().__init__(**options)
+        self._silence = silence
+        self._opened = opened
+
+    def connect(self) -> None:
+        self.timeout = min(self._silence, CONNECT_SECONDS)
+        super().connect()
+        self.timeout = self._silence
+        self.sock.settimeout(self._silence)
+        self._opened(getattr(self.sock, "socket", self.sock))  # TLS through a TLS proxy wraps the socket.
+
+
+class _TlsConnection(_Connection, HTTPSConnection):
+    pass
+
+
 class Connections:
     """Safe to use from any thread."""
 
@@ -144,10 +165,9 @@ class Connections:
                 raise SurroundingsError(f"the connection to {origin.host} was closed, as the run is ending")
             if origin not in self._managers:
                 manager = self._managers[origin] = self._new_manager(origin)
-                manager.pool_classes_by_scheme = {
-                    "http": self._watched(urllib3.HTTPConnectionPool),
-                    "https": self._watched(urllib3.HTTPSConnectionPool),
-                }
+                pool = manager.connection_from_host(origin.hostname, origin.port, origin.scheme)
+                kind = _TlsConnection if pool.scheme == "https" else _Connection
+                pool.ConnectionCls = partial(kind, self._patience.silence, self._opened)  # type: ignore[assignment]
             return self._managers[origin]
 
     def _new_manager(self, origin: Origin) -> urllib3.PoolManager:
@@ -156,46 +176,28 @@ class Connections:
             context = tls_context(origin.host, verify=not self.is_insecure(origin))
             if self.is_insecure(origin):
                 urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        options = {"maxsize": POOL_SIZE, "ssl_context": context, "cert_reqs": context and context.verify_mode}
+        verify = context and context.verify_mode
+        options: dict[str, Any] = {"maxsize": POOL_SIZE, "ssl_context": context, "cert_reqs": verify}
         proxy = proxy_for(origin)
         if proxy is None:
-            return urllib3.PoolManager(1, None, **options)
-        return urllib3.ProxyManager(
-            proxy._replace(auth=None).url,
-            1,
-            None,
-            urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth, "latin-1")),
-            tls_context(Origin.of(proxy.url).host, verify=True) if proxy.scheme == "https" else None,
-            False,
-            None,
-            None,
-            **options,
-        )
+            return urllib3.PoolManager(**options)
+        login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth, "latin-1"))
+        trust = tls_context(Origin.of(proxy.url).host, verify=True) if proxy.scheme == "https" else None
+        url = proxy._replace(auth=None).url
+        return urllib3.ProxyManager(url, proxy_headers=login, proxy_ssl_context=trust, **options)
 
-    def _watched(self, pool_class: type[urllib3.HTTPConnectionPool]) -> type[urllib3.HTTPConnectionPool]:
-        """The pool class, with connections that `close` can reach and that give up sooner on a dead host."""
-
-        def connect(connection: HTTPConnection) -> None:
-            connection.timeout = min(self._patience.silence, CONNECT_SECONDS)
-            plain_connect(connection)
-            connection.timeout = self._patience.silence
-            connection.sock.settimeout(self._patience.silence)
-            with self._lock:
-                if self._closed.is_set():
-                    raise ConnectionAbortedError
-                # TLS through a TLS proxy is a wrapper around the socket.
-                self._sockets.add(getattr(connection.sock, "socket", connection.sock))
-
-        plain_connect = pool_class.ConnectionCls.connect
-        connection_class = type("WatchedConnection", (pool_class.ConnectionCls,), {"connect": connect})
-        return type("WatchedPool", (pool_class,), {"ConnectionCls": connection_class})
+    def _opened(self, new_socket: socket.socket) -> None:
+        with self._lock:
+            if self._closed.is_set():
+                raise ConnectionAbortedError
+            self._sockets.add(new_socket)
 
 
 def proxy_for(origin: Origin) -> urllib3.util.Url | None:
     if origin.is_loopback or not urllib.request.getproxies():
         return None
 
-    from requests.utils import get_environ_proxies, select_proxy
+    from requests.utils import get_environ_proxies, select_proxy  # 30 ms, which most runs can spare.
 
     url = f"{origin.scheme}://{origin.hostname}:{origin.port}"
     setting = select_proxy(url, get_environ_proxies(url))

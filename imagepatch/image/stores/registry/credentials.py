@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,14 @@ from imagepatch.image.reference import DOCKER_HUB, DOCKER_HUB_NAMES, Reference
 DOCKER_HUB_KEY = "https://index.docker.io/v1/"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Credentials:
     source: str
-    username: str = field(default="", repr=False)
-    password: str = field(default="", repr=False)
-    identity_token: str = field(default="", repr=False)
+    username: str = ""
+    password: str = ""
+    identity_token: str = ""
     """Exchanged for bearer tokens."""
-    registry_token: str = field(default="", repr=False)
+    registry_token: str = ""
     """A bearer token already."""
 
     @property
@@ -122,6 +122,7 @@ def _ask_helper(name: str, registry: str) -> Credentials | None:
     if not shutil.which(program):
         raise SurroundingsError(f"the credential helper {program} is not on PATH")
 
+    # Docker's client takes 0.2 s to import.
     from docker.auth import TOKEN_USERNAME
     from docker.credentials import CredentialsNotFound, Store, StoreError
 

@@ -2,18 +2,20 @@
 
 import json
 import re
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, Descriptor
+from imagepatch.image.manifests import encode_index
+from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST, Descriptor, HeldBlobs, Image
 from imagepatch.image.reference import DIGEST
-from imagepatch.image.stores.registry.manifests import check_size, fetch_manifest, store_manifest
+from imagepatch.image.stores.registry.repository import Repository, check_size
 from imagepatch.image.stores.registry.retries import MANY, AttemptError, corrupt
-from imagepatch.image.stores.registry.session import Session
-from imagepatch.image.stores.registry.transport import Request
 
+EMPTY_CONFIG = b"{}"
+EMPTY_CONFIG_TYPE = "application/vnd.oci.empty.v1+json"
 MAX_PAGES = 100
 # The specification says 404. Registries older than it also give the others.
 NO_API = frozenset({400, 404, 405, 406, 501})
@@ -21,23 +23,42 @@ NO_API = frozenset({400, 404, 405, 406, 501})
 _NEXT_PAGE = re.compile(r'<([^<>]*)>[^<]*?\brel="?next\b')
 
 
-def list_referrers(session: Session, digest: str, artifact_type: str) -> list[Descriptor]:
-    entries = _entries_from_api(session, digest, artifact_type)
+def list_referrers(repository: Repository, digest: str, artifact_type: str) -> list[Descriptor]:
+    """The manifests of that type which the registry lists for a subject, in its order. Never cached."""
+    entries = _entries_from_api(repository, repository.valid(digest), artifact_type)
     if entries is None:
-        index = _parse_index(fetch_manifest(session, _fallback_tag(digest), missing_is_empty=True))
+        index = _parse_index(repository.fetch_manifest(_fallback_tag(digest), missing_is_empty=True))
         entries = index["manifests"] if index else []
     # A registry is free to ignore the filter.
     found = (_descriptor(entry) for entry in entries if entry.get("artifactType") == artifact_type)
     return list(dict.fromkeys(filter(None, found)))
 
 
-def add_to_fallback_index(session: Session, digest: str, entry: dict[str, Any]) -> None:
+def attach(
+    repository: Repository,
+    subject: Descriptor,
+    artifact_type: str,
+    payload: bytes,
+    annotations: Mapping[str, str],
+) -> str:
+    """Store the payload as the one layer of a referrer, and return that manifest's digest."""
+    config, layer = Descriptor.of(EMPTY_CONFIG_TYPE, EMPTY_CONFIG), Descriptor.of(artifact_type, payload)
+    listed = {"artifactType": artifact_type, **({"annotations": dict(annotations)} if annotations else {})}
+    parts = {"config": config.to_json(), "layers": [layer.to_json()], "subject": subject.to_json()}
+    raw = json.dumps({"schemaVersion": 2, "mediaType": OCI_MANIFEST, **parts, **listed}).encode()
+    referrer = Image(raw, EMPTY_CONFIG, HeldBlobs([payload], repository))
+    # With this header a registry says that it lists the referrer by itself.
+    if repository.push_image(referrer).get("OCI-Subject") != subject.digest:
+        _add_to_fallback_index(repository, subject.digest, referrer.descriptor.to_json() | listed)
+    return referrer.digest
+
+
+def _add_to_fallback_index(repository: Repository, digest: str, entry: dict[str, Any]) -> None:
     """A tag cannot be updated atomically, so read it back and try again if another writer came between."""
     tag = _fallback_tag(digest)
 
     def read_index() -> dict[str, Any]:
-        raw = fetch_manifest(session, tag, missing_is_empty=True)
-        index = _parse_index(raw) if raw else {"schemaVersion": 2, "mediaType": OCI_INDEX, "manifests": []}
+        index = _parse_index(repository.fetch_manifest(tag, missing_is_empty=True) or encode_index([]))
         if index is None:
             raise AttemptError(f"the tag {tag} holds something other than an index", "Remove that tag.")
         return index
@@ -50,21 +71,20 @@ def add_to_fallback_index(session: Session, digest: str, entry: dict[str, Any]) 
         if is_listed(index):
             return
         raw = json.dumps({**index, "manifests": [*index["manifests"], entry]}).encode()
-        store_manifest(session, Descriptor.of(index.get("mediaType", OCI_INDEX), raw), raw, tag)
+        repository.put_manifest(Descriptor.of(index.get("mediaType", OCI_INDEX), raw), raw, tag)
         if not is_listed(read_index()):
             raise AttemptError(f"another writer replaced the tag {tag}", "Try again.", MANY)
 
-    session.retries(f"attach to {session.reference.name}@{digest}").run(attempt)
+    repository.session.retries(f"attach to {repository.reference.name}@{digest}").run(attempt)
 
 
-def _entries_from_api(session: Session, digest: str, artifact_type: str) -> list[dict[str, Any]] | None:
+def _entries_from_api(repository: Repository, digest: str, artifact_type: str) -> list[dict[str, Any]] | None:
     entries: list[dict[str, Any]] = []
 
     def read_page(url: str, is_first: bool) -> str | None:
         """The next page's URL, empty after the last, or None where there is no such API."""
-        request = Request("GET", url, {"Accept": OCI_INDEX})
-        expected = {200, *NO_API} if is_first else {200}
-        response = session.exchange(request, session.pull, expected, MAX_MANIFEST_BYTES)
+        expected, accept = {200, *NO_API} if is_first else {200}, {"Accept": OCI_INDEX}
+        response = repository.session.exchange("GET", url, expected, MAX_MANIFEST_BYTES, headers=accept)
         # A web interface in front of a registry may answer any unknown path with its own page.
         if response.status != 200 or (is_first and "html" in response.headers.get("Content-Type", "")):
             return None
@@ -74,12 +94,14 @@ def _entries_from_api(session: Session, digest: str, artifact_type: str) -> list
             raise corrupt(f"{response.origin.host} sent something other than an index")
         entries.extend(index["manifests"])
         link = _NEXT_PAGE.search(response.headers.get("Link", ""))
-        return session.transport.resolve(response, link[1]) if link else ""
+        return repository.session.transport.resolve(response, link[1]) if link else ""
 
-    name = f"{session.reference.name}@{digest}"
+    name = f"{repository.reference.name}@{digest}"
     url = f"referrers/{digest}?{urlencode({'artifactType': artifact_type})}"
     for page in range(MAX_PAGES):
-        following = session.retries(f"list the referrers of {name}").run(partial(read_page, url, page == 0))
+        following = repository.session.retries(f"list the referrers of {name}").run(
+            partial(read_page, url, page == 0)
+        )
         if not following:
             return None if following is None else entries
         url = following
@@ -103,8 +125,6 @@ def _parse_index(raw: bytes) -> dict[str, Any] | None:
 
 def _descriptor(entry: dict[str, Any]) -> Descriptor | None:
     match entry:
-        case {"mediaType": str(media_type), "digest": str(digest), "size": int(size)} if DIGEST.fullmatch(
-            digest
-        ):
-            return Descriptor(media_type, digest, size)
+        case {"mediaType": str(kind), "digest": str(digest), "size": int(size)} if DIGEST.fullmatch(digest):
+            return Descriptor(kind, digest, size)
     return None

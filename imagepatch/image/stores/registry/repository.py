@@ -1,26 +1,32 @@
 """Registries and their repositories. What the cache answers costs no request and no HTTP import."""
 
-import io
-import json
+import re
 import threading
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.cache import Cache
-from imagepatch.image.model import OCI_MANIFEST, Blobs, Descriptor, Image, Reader
+from imagepatch.image.manifests import INDEX_TYPES, MANIFEST_TYPES, image_manifest
+from imagepatch.image.model import MAX_MANIFEST_BYTES, Blobs, Descriptor, HeldBlobs, Image, chunks_of
 from imagepatch.image.reference import DIGEST, TAG, Reference, is_host
-from imagepatch.image.stores.registry.retries import Patience, Retries, corrupt
-from imagepatch.support import MAX_FILE_BYTES, SILENT, Progress, sha256
+from imagepatch.image.stores.registry.blobs import Download, Upload, open_upload
+from imagepatch.image.stores.registry.retries import FEW, AttemptError, Patience, Retries, corrupt
+from imagepatch.image.stores.writer import Content, Move
+from imagepatch.support import MAX_FILE_BYTES, SILENT, Progress, in_parallel, sha256
 
 if TYPE_CHECKING:
-    from imagepatch.image.stores.registry.connections import Connections
     from imagepatch.image.stores.registry.session import Session
     from imagepatch.image.stores.registry.transport import Transport
 
-EMPTY_CONFIG = b"{}"
-EMPTY_CONFIG_TYPE = "application/vnd.oci.empty.v1+json"
+PARALLEL_BLOBS = 8
+# Fewer streams each finish sooner, and GHCR ends an upload after ten minutes.
+PARALLEL_STREAMS = 3
+
+_FOREIGN = re.compile("foreign|nondistributable")
 
 
 class Registries:
@@ -39,7 +45,6 @@ class Registries:
         self._patience = patience or Patience.from_environment()
         self._closed = threading.Event()
         self._lock = threading.Lock()
-        self._connections: Connections | None = None
         self._transports: dict[str, Transport] = {}
         self._sessions: dict[Reference, Session] = {}
         self._repositories: dict[Reference, Repository] = {}
@@ -49,38 +54,29 @@ class Registries:
         return self._repositories.setdefault(reference, Repository(reference, self))
 
     def session(self, reference: Reference) -> "Session":
-        from imagepatch.image.stores.registry.connections import Connections
+        # HTTP and TLS take 70 ms to import, a seventh of a warm `plan`.
         from imagepatch.image.stores.registry.session import Session
         from imagepatch.image.stores.registry.transport import Transport
 
         with self._lock:
+            if (host := reference.api_host) not in self._transports:
+                self._transports[host] = Transport(host, self._insecure, self._patience, self._closed)
             if reference not in self._sessions:
-                self._connections = self._connections or Connections(
-                    self._insecure, self._patience, self._closed
+                retries = partial(
+                    Retries, patience=self._patience, progress=self.progress, closed=self._closed
                 )
-                host = reference.api_host
-                transport = self._transports.setdefault(host, Transport(host, self._connections))
-                self._sessions[reference] = Session(reference, transport, self._retries)
+                self._sessions[reference] = Session(reference, self._transports[host], retries)
             return self._sessions[reference]
-
-    def _retries(self, doing: str) -> Retries:
-        return Retries(doing, self._patience, self.progress, self._closed)
 
     def close(self) -> None:
         """Every transfer under way, in any thread, ends at once with an error."""
         self._closed.set()
-        if self._connections:
-            self._connections.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        for transport in list(self._transports.values()):
+            transport.connections.close()
 
 
 class Repository:
-    """Provides Blobs."""
+    """Provides `Store`."""
 
     def __init__(self, reference: Reference, registries: Registries) -> None:
         self.reference = reference
@@ -90,23 +86,65 @@ class Repository:
         self._pushed: set[str] = set()
 
     @property
-    def _session(self) -> "Session":
+    def session(self) -> "Session":
         return self._registries.session(self.reference)
+
+    def find_manifest(self, descriptor: Descriptor) -> bytes:
+        return self.get_manifest(descriptor.digest)
 
     def get_manifest(self, tag_or_digest: str) -> bytes:
         """A manifest or an index. A tag is always asked of the registry."""
-        raw = None if TAG.fullmatch(tag_or_digest) else self._cache.get_blob(self._valid(tag_or_digest))
+        raw = None if TAG.fullmatch(tag_or_digest) else self._cache.get_blob(self.valid(tag_or_digest))
         if raw is None:
-            from imagepatch.image.stores.registry.manifests import fetch_manifest
-
-            raw = fetch_manifest(self._session, tag_or_digest)
+            raw = self.fetch_manifest(tag_or_digest)
             self._cache.put_blob(raw)
         self._foreign_urls.update(_foreign_layers(raw))
         return raw
 
+    def fetch_manifest(self, tag_or_digest: str, missing_is_empty: bool = False) -> bytes:
+        """Past the cache. Checked against the digest asked for or, for a tag, the one that is stated."""
+        is_digest = DIGEST.fullmatch(tag_or_digest)
+        url, accept = f"manifests/{tag_or_digest}", {"Accept": ", ".join(INDEX_TYPES + MANIFEST_TYPES)}
+
+        def attempt() -> bytes:
+            expected = {200, 404} if missing_is_empty else {200}
+            response = self.session.exchange("GET", url, expected, MAX_MANIFEST_BYTES, headers=accept)
+            if response.status == 404:
+                return b""
+            check_size(response.content)
+            if "distribution.manifest.v1" in response.headers.get("Content-Type", ""):
+                raise AttemptError(
+                    "it is in Docker's obsolete schema 1", "Convert it with `skopeo copy --format v2s2`."
+                )
+            promised = tag_or_digest if is_digest else _stated_digest(response.headers)
+            if promised not in (None, sha256(response.content)) or not response.content:
+                raise corrupt(f"the manifest from {response.origin.host} does not match its digest")
+            return response.content
+
+        name = f"{self.reference.name}{'@' if is_digest else ':'}{tag_or_digest}"
+        return self.session.retries(f"read {name}").run(attempt)
+
+    def put_manifest(self, descriptor: Descriptor, raw: bytes, tag: str | None = None) -> Mapping[str, str]:
+        """What it names must be in the repository already. Returns the answer's headers."""
+        url, headers = f"manifests/{tag or descriptor.digest}", {"Content-Type": descriptor.media_type}
+
+        def attempt() -> Mapping[str, str]:
+            check_size(raw)
+            response = self.session.exchange("PUT", url, {200, 201, 202}, headers=headers, body=raw)
+            if (stated := _stated_digest(response.headers)) not in (None, descriptor.digest):
+                raise AttemptError(
+                    f"{response.origin.host} stored it as {stated}, not {descriptor.digest}",
+                    "The registry, or something on the way, rewrites manifests. Do not deploy its copy.",
+                    FEW,
+                )
+            return response.headers
+
+        name = self.reference._replace(tag=tag, digest=None if tag else descriptor.digest)
+        return self.session.retries(f"push {name}").run(attempt)
+
     def get_small_blob(self, descriptor: Descriptor) -> bytes:
         """A config or an attestation, checked against its digest."""
-        doing = f"read blob {self._valid(descriptor.digest)[:19]} of {self.reference.name}"
+        doing = f"read blob {self.valid(descriptor.digest)[:19]} of {self.reference.name}"
         if descriptor.size > MAX_FILE_BYTES:
             raise SurroundingsError(
                 f"cannot {doing}: it has {descriptor.size:,} bytes, over the limit of"
@@ -118,89 +156,52 @@ class Repository:
 
         def attempt() -> bytes:
             with self.open_blob(descriptor) as reader:
-                content = b"".join(iter(lambda: reader.read(descriptor.size), b""))
+                content = b"".join(chunks_of(reader))
             if sha256(content) != descriptor.digest:
                 raise corrupt("its bytes do not match its digest")
+            self._cache.put_blob(content)
             return content
 
-        content = self._session.retries(doing).run(attempt)
-        self._cache.put_blob(content)
-        return content
+        return self.session.retries(doing).run(attempt)
 
-    @contextmanager
-    def open_blob(self, descriptor: Descriptor) -> Iterator[Reader]:
+    def open_blob(self, descriptor: Descriptor) -> closing[Download]:
         """The stream resumes by itself after a cut. The caller checks its digest."""
-        from imagepatch.image.stores.registry.downloads import Download
-
-        urls = self._foreign_urls.get(self._valid(descriptor.digest), ())
-        with closing(Download(self._session, descriptor, urls)) as download:
-            yield download
+        urls = self._foreign_urls.get(self.valid(descriptor.digest), ())
+        return closing(Download(self.session, descriptor, urls))
 
     def check_push_access(self) -> None:
-        from imagepatch.image.stores.registry.uploads import check_push_access
+        """Only opening an upload shows the right to push: a token server grants less than asked, silently."""
+        location = open_upload(self.session)
+        with suppress(SurroundingsError):  # Registries drop abandoned uploads by themselves, too.
+            self.session.exchange("DELETE", location, {204})
 
-        check_push_access(self._session)
-
-    def push_image(self, image: Image, mount_from: Reference | None = None) -> None:
-        """Its blobs, then its manifest by digest. No tag moves."""
+    def push_image(self, image: Image, mount_from: Reference | None = None) -> Mapping[str, str]:
+        """Its blobs, then its manifest by digest, whose answer's headers are returned. No tag moves."""
         foreign = _foreign_layers(image.raw_manifest)
-        config = Descriptor.of(image.manifest["config"].get("mediaType", ""), image.raw_config)
-        blobs = [config, *(layer for layer in image.layers if layer.digest not in foreign)]
-        self._push_blobs(blobs, _HeldBlobs([image.raw_config], image.blobs), mount_from)
-        self.put_manifest(image.descriptor, image.raw_manifest)
+        blobs = [
+            Descriptor.of("", image.raw_config),
+            *(each for each in image.layers if each.digest not in foreign),
+        ]
+        self.push_blobs(blobs, HeldBlobs([image.raw_config], image.blobs), mount_from)
+        return self.put_manifest(image.descriptor, image.raw_manifest)
 
-    def push_blob(self, descriptor: Descriptor, blobs: Blobs, mount_from: Reference | None = None) -> None:
-        """One blob ahead of `push_image`, for a source that must be read in its own order."""
-        self._push_blobs([descriptor], blobs, mount_from)
-
-    def put_manifest(self, descriptor: Descriptor, raw: bytes, tag: str | None = None) -> None:
-        """What it names must be in the repository already."""
-        from imagepatch.image.stores.registry.manifests import store_manifest
-
-        store_manifest(self._session, descriptor, raw, tag)
-
-    def referrers(self, digest: str, artifact_type: str) -> list[Descriptor]:
-        """The manifests of that type which the registry lists for a subject, in its order. Never cached."""
-        from imagepatch.image.stores.registry.referrers import list_referrers
-
-        return list_referrers(self._session, self._valid(digest), artifact_type)
-
-    def attach(
-        self,
-        subject: Descriptor,
-        artifact_type: str,
-        payload_media_type: str,
-        payload: bytes,
-        annotations: Mapping[str, str] | None = None,
-    ) -> str:
-        """Store the payload as the one layer of a referrer, and return that manifest's digest."""
-        from imagepatch.image.stores.registry.manifests import store_manifest
-        from imagepatch.image.stores.registry.referrers import add_to_fallback_index
-
-        config = Descriptor.of(EMPTY_CONFIG_TYPE, EMPTY_CONFIG)
-        layer = Descriptor.of(payload_media_type, payload)
-        listed: dict[str, Any] = {"artifactType": artifact_type}
-        if annotations:
-            listed["annotations"] = dict(annotations)
-        parts = {"config": config.to_json(), "layers": [layer.to_json()], "subject": subject.to_json()}
-        raw = json.dumps({"schemaVersion": 2, "mediaType": OCI_MANIFEST, **parts, **listed}).encode()
-        descriptor = Descriptor.of(OCI_MANIFEST, raw)
-
-        self._push_blobs([config, layer], _HeldBlobs([EMPTY_CONFIG, payload], self), None)
-        response = store_manifest(self._session, descriptor, raw, None)
-        # With this header a registry says that it lists the referrer by itself.
-        if response.headers.get("OCI-Subject") != subject.digest:
-            add_to_fallback_index(self._session, subject.digest, descriptor.to_json() | listed)
-        return descriptor.digest
-
-    def _push_blobs(self, blobs: list[Descriptor], source: Blobs, mount_from: Reference | None) -> None:
-        from imagepatch.image.stores.registry.uploads import Push
-
-        due = {self._valid(blob.digest): blob for blob in blobs if blob.digest not in self._pushed}
-        Push(self._session, source, mount_from, self._registries.progress).run(due.values())
+    def push_blobs(
+        self, blobs: Iterable[Descriptor], source: Blobs, mount_from: Reference | None = None
+    ) -> None:
+        due = {self.valid(blob.digest): blob for blob in blobs if blob.digest not in self._pushed}
+        neighbour = None
+        if (
+            mount_from
+            and mount_from.registry == self.reference.registry
+            and mount_from.name != self.reference.name
+        ):
+            neighbour = mount_from.repository
+        streams = threading.Semaphore(PARALLEL_STREAMS)
+        upload = Upload(self.session, source, neighbour, self._registries.progress, streams)
+        in_parallel(upload.run, sorted(due.values(), key=lambda blob: -blob.size), PARALLEL_BLOBS)
         self._pushed.update(due)
 
-    def _valid(self, digest: str) -> str:
+    def valid(self, digest: str) -> str:
         """A digest comes from a manifest, and goes into URLs and file names."""
         if not DIGEST.fullmatch(digest):
             raise SurroundingsError(
@@ -210,30 +211,52 @@ class Repository:
         return digest
 
 
-class _HeldBlobs:
-    """Blobs in memory, in front of a source for the rest."""
+@dataclass(frozen=True)
+class RegistryWriter:
+    registries: Registries
+    names: Sequence[Reference]
 
-    def __init__(self, contents: list[bytes], rest: Blobs) -> None:
-        self._contents = {sha256(content): content for content in contents}
-        self._rest = rest
+    def check(self, layer_count: int) -> None:
+        for repository in dict.fromkeys(map(self.registries.repository, self.names)):
+            repository.check_push_access()
 
-    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
-        if descriptor.digest in self._contents:
-            return nullcontext(io.BytesIO(self._contents[descriptor.digest]))
-        return self._rest.open_blob(descriptor)
+    def stage(self, content: Content, cleanup: ExitStack) -> Iterator[Move]:
+        source = content.source
+        filled: dict[str, Reference] = {}
+        for repository in dict.fromkeys(map(self.registries.repository, self.names)):
+            # Mounts work within one registry, and a repository just filled there has the new blobs as well.
+            mount_from = filled.get(repository.reference.registry, source.mount_from)
+            for image in content.images:
+                for layer in source.in_reading_order(image.layers) if source.stream_order else ():
+                    repository.push_blobs([layer], image.blobs, mount_from)
+                repository.push_image(image, mount_from)
+            for index in content.indexes:
+                repository.put_manifest(*index)
+            filled[repository.reference.registry] = repository.reference
+        for name in self.names:
+            move = partial(self.registries.repository(name).put_manifest, *content.root, name.tag)
+            yield Move([str(name)], move, content.root[0].digest)
+
+
+def check_size(raw: bytes) -> None:
+    if len(raw) > MAX_MANIFEST_BYTES:
+        raise AttemptError(
+            f"it is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB for a manifest or an index",
+            "Registries need not accept more. Check that the reference names an image.",
+        )
+
+
+def _stated_digest(headers: Mapping[str, str]) -> str | None:
+    stated = headers.get("Docker-Content-Digest", "").strip()
+    return stated if DIGEST.fullmatch(stated) else None
 
 
 def _foreign_layers(raw_manifest: bytes) -> dict[str, list[str]]:
     """The URLs of layers that their owner serves, and that may not be pushed on."""
-    try:
-        return {
-            layer["digest"]: [str(url) for url in layer["urls"]]
-            for layer in json.loads(raw_manifest)["layers"]
-            if layer.get("urls")
-            and any(word in layer["mediaType"] for word in ("foreign", "nondistributable"))
-        }
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return {}  # An index, or something that the manifest's parser will refuse.
+    with suppress(SurroundingsError):  # An index has none, and what is corrupt is refused by its reader.
+        layers = image_manifest(raw_manifest).layers or ()
+        return {each.digest: each.urls for each in layers if each.urls and _FOREIGN.search(each.media_type)}
+    return {}
 
 
 def _insecure_host(text: str) -> str:

@@ -4,6 +4,7 @@ import os
 import random
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,11 +48,9 @@ class Patience:
         text = os.environ.get(TIMEOUT_VARIABLE)
         if not text:
             return cls()
-        try:
+        with suppress(ValueError):
             if 0 < float(text) <= 86400:
                 return cls(silence=float(text))
-        except ValueError:
-            pass
         raise UsageError(f"{TIMEOUT_VARIABLE} is {text!r}", "Set it to a number of seconds, up to 86400.")
 
 
@@ -65,11 +64,12 @@ class Retries:
         self._closed = closed
         self._failures: list[int] = []
 
-    def run(self, attempt: Callable[[], T]) -> T:
+    def run(self, attempt: Callable[[], T], most_tries: int = MANY) -> T:
         while True:
             try:
                 return attempt()
             except AttemptError as failure:
+                failure.tries = min(failure.tries, most_tries)
                 self.pause_or_give_up(failure)
 
     def start_afresh(self) -> None:

@@ -1,13 +1,13 @@
 """Authorized, retried requests to one repository."""
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from imagepatch.image.reference import Reference
-from imagepatch.image.stores.registry.auth import Authorizer, Scopes, challenge_in
+from imagepatch.image.stores.registry.auth import Authorizer, challenge_in
 from imagepatch.image.stores.registry.connections import Origin, Response
 from imagepatch.image.stores.registry.retries import FEW, AttemptError, Retries
-from imagepatch.image.stores.registry.transport import MAX_ERROR_BYTES, Request, Transport
+from imagepatch.image.stores.registry.transport import MAX_ERROR_BYTES, Body, Request, Transport
 
 MAX_RENEWALS = 5
 
@@ -19,15 +19,26 @@ class Session:
         self.reference = reference
         self.transport = transport
         self.retries = retries
-        self.pull: Scopes = (f"repository:{reference.repository}:pull",)
-        self.push: Scopes = (f"repository:{reference.repository}:pull,push",)
         self._authorizer = Authorizer(reference, transport)
 
-    def send(self, request: Request, scopes: Scopes) -> Response:
-        """One attempt, renewing credentials as needed. The URL is whole, or relative to the repository's."""
-        greeting = self.transport.greeting()
-        if not request.url.lower().startswith(("http://", "https://")):
-            request = replace(request, url=f"{greeting.url}{self.reference.repository}/{request.url}")
+    def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        body: Body = None,
+        extra_seconds: float = 0,
+        reads: str | None = None,
+    ) -> Response:
+        """One attempt, renewing credentials as needed. `reads` names another repository that it draws on.
+
+        The URL is whole, or relative to the repository's.
+        """
+        greeting, name = self.transport.greeting(), self.reference.repository
+        own = f"repository:{name}:{'pull' if method == 'GET' else 'pull,push'}"
+        scopes = (own, f"repository:{reads}:pull") if reads else (own,)
+        url = url if url.lower().startswith(("http://", "https://")) else f"{greeting.url}{name}/{url}"
+        request = Request(method, url, headers or {}, body, extra_seconds)
         if Origin.of(request.url) != greeting.origin:
             return self.transport.send(request)
 
@@ -54,10 +65,10 @@ class Session:
                 return response
 
     def exchange(
-        self, request: Request, scopes: Scopes, expected: Collection[int], limit: int = MAX_ERROR_BYTES
+        self, method: str, url: str, expected: Collection[int], limit: int = MAX_ERROR_BYTES, **options: Any
     ) -> Response:
         """One attempt that must end in an expected status, with up to `limit` + 1 bytes of body loaded."""
-        response = self.send(request, scopes)
+        response = self.send(method, url, **options)
         if response.status not in expected:
             raise self.refusal(response)
         return response.load(limit)

@@ -2,7 +2,10 @@
 
 import os
 import ssl
+from contextlib import suppress
 from pathlib import Path
+
+import certifi
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.reference import DOCKER_HUB, DOCKER_HUB_API
@@ -39,15 +42,9 @@ def tls_context(host: str, verify: bool) -> ssl.SSLContext:
 def _bundles() -> list[Path]:
     system = ssl.get_default_verify_paths()
     # Some builds of Python, such as python.org's for macOS, know no system store.
-    bundles: list[str | None] = [system.cafile or _bundled_authorities(), system.capath]
+    bundles: list[str | None] = [system.cafile or certifi.where(), system.capath]
     bundles += [os.environ.get(name) for name in BUNDLE_VARIABLES]
     return [Path(bundle) for bundle in dict.fromkeys(bundles) if bundle]
-
-
-def _bundled_authorities() -> str:
-    import certifi
-
-    return certifi.where()
 
 
 def _trust(context: ssl.SSLContext, bundle: Path) -> None:
@@ -64,18 +61,10 @@ def _trust(context: ssl.SSLContext, bundle: Path) -> None:
 
 
 def _certificate_files(host: str) -> list[Path]:
-    roots = (
-        docker_folder(),
-        user_config_folder() / "docker",
-        user_config_folder() / "containers",
-        Path("/etc/docker"),
-        Path("/etc/containers"),
-    )
+    own = user_config_folder()
     files: list[Path] = []
-    for root in roots:
+    for root in (docker_folder(), own / "docker", own / "containers", "/etc/docker", "/etc/containers"):
         for name in (host, DOCKER_HUB if host == DOCKER_HUB_API else f"{host}:443"):
-            try:
-                files += sorted((root / "certs.d" / name).iterdir())
-            except OSError:
-                continue  # Most are absent, and /etc/docker is often for root alone.
+            with suppress(OSError):  # Most are absent, and /etc/docker is often for root alone.
+                files += sorted(Path(root, "certs.d", name).iterdir())
     return files

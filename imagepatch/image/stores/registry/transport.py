@@ -5,7 +5,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -14,20 +14,23 @@ from http import HTTPStatus
 from urllib.parse import quote, urljoin
 
 from imagepatch.image.stores.registry.connections import CertificateError, Connections, Origin, Response
-from imagepatch.image.stores.registry.retries import MANY, AttemptError
+from imagepatch.image.stores.registry.retries import MANY, AttemptError, Patience
 
 MAX_REDIRECTS = 10
 MAX_ERROR_BYTES = 64 << 10
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
-@dataclass(frozen=True)
+Body = bytes | Callable[[], Generator[bytes, None, None]] | None
+"""A stream comes as a way to open it, as it may have to be sent again."""
+
+
+@dataclass(frozen=True, repr=False)
 class Request:
     method: str
-    url: str = field(repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    body: bytes | Callable[[], Generator[bytes, None, None]] | None = field(default=None, repr=False)
-    """A stream comes as a way to open it, as it may have to be sent again."""
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Body = None
     extra_seconds: float = 0
     body_is_secret: bool = False
 
@@ -35,11 +38,13 @@ class Request:
 class Transport:
     """Shared by the repositories of one registry, from any thread."""
 
-    def __init__(self, host: str, connections: Connections) -> None:
+    def __init__(
+        self, host: str, insecure: Collection[str], patience: Patience, closed: threading.Event
+    ) -> None:
         self.host = host
         self.secrets: set[str] = set()
         """Masked wherever a server's words are repeated."""
-        self._connections = connections
+        self.connections = Connections(insecure, patience, closed)
         self._secure = Origin.of(f"https://{host}")
         self._lock = threading.Lock()
         self._greeting: Future[Response] | None = None
@@ -63,11 +68,11 @@ class Transport:
             # Nobody can listen in on loopback, and TLS is the rare case there.
             schemes = ["http", "https"]
         else:
-            schemes = ["https", "http"] if self._connections.is_insecure(self._secure) else ["https"]
+            schemes = ["https", "http"] if self.connections.is_insecure(self._secure) else ["https"]
         doubtful, failures = None, []
         for scheme in schemes:
             try:
-                response = self._connections.send("GET", f"{scheme}://{self.host}/v2/", {})
+                response = self.connections.send("GET", f"{scheme}://{self.host}/v2/", {})
                 response.load(MAX_ERROR_BYTES)
             except CertificateError:
                 raise
@@ -95,7 +100,7 @@ class Transport:
             if response.status not in REDIRECTS:
                 return response
             response.load(MAX_ERROR_BYTES)
-            request = replace(request, url=self.resolve(response, response.headers.get("Location", "")))
+            request = replace(request, url=self.location(response))
             if request.body_is_secret and Origin.of(request.url) != home:
                 raise AttemptError(
                     f"{home.host} redirects a login to another host, {Origin.of(request.url).host}",
@@ -107,9 +112,16 @@ class Transport:
 
     def _exchange(self, request: Request, headers: Mapping[str, str]) -> Response:
         if not callable(request.body):
-            return self._connections.send(request.method, request.url, headers, request.body)
+            return self.connections.send(request.method, request.url, headers, request.body)
         with closing(request.body()) as chunks:
-            return self._connections.send(request.method, request.url, headers, chunks, request.extra_seconds)
+            return self.connections.send(request.method, request.url, headers, chunks, request.extra_seconds)
+
+    def follow(self, response: Response, location: str, headers: Mapping[str, str]) -> Response:
+        """Get what a server points to, with no credentials."""
+        return self.send(Request("GET", self.resolve(response, location), headers))
+
+    def location(self, response: Response) -> str:
+        return self.resolve(response, response.headers.get("Location", ""))
 
     def resolve(self, response: Response, location: str) -> str:
         """The URL that a server points to, if it is one that may be followed."""
@@ -127,7 +139,7 @@ class Transport:
         if speaker.scheme == "https" and target.host == speaker.host:
             # A registry behind a proxy that ends TLS often takes itself for plain HTTP.
             return f"https://{speaker.host}/" + url.partition("//")[2].partition("/")[2]
-        if self._connections.is_insecure(target) or (target.is_loopback and self._secure.is_loopback):
+        if self.connections.is_insecure(target) or (target.is_loopback and self._secure.is_loopback):
             return url
         raise AttemptError(
             f"{speaker.host} points to {target.host} over plain HTTP",

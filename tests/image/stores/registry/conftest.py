@@ -1,7 +1,7 @@
 import json
 import os
 import random
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -135,7 +135,7 @@ def new_client(tmp_path_factory):
         def make(insecure=(), cache=None, **patience):
             cache = cache or Cache(tmp_path_factory.mktemp("cache"))
             quick = Patience(**{"first_pause": 0.001, **patience})
-            return stack.enter_context(Client(insecure, cache, Notes(), quick))
+            return stack.enter_context(closing(Client(insecure, cache, Notes(), quick)))
 
         yield make
 

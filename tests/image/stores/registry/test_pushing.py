@@ -6,7 +6,7 @@ import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.model import Descriptor
-from imagepatch.image.stores.registry import uploads
+from imagepatch.image.stores.registry import blobs
 from tests.support.fault_proxy import Answer, first, serving
 
 
@@ -94,13 +94,13 @@ class Source:
 def test_a_corrupt_source_is_reopened_and_never_sent_whole(client, proxy, target, wrong):
     blob = Descriptor.of("", b"right")
     with pytest.raises(SurroundingsError, match="do not match their digest"):
-        client.at(proxy, target).push_blob(blob, Source(wrong, wrong, wrong))
-    client.at(proxy, target).push_blob(blob, Source(wrong, b"right"))
+        client.at(proxy, target).push_blobs([blob], Source(wrong, wrong, wrong))
+    client.at(proxy, target).push_blobs([blob], Source(wrong, b"right"))
     assert [call.body for call in proxy.calls if call.writes_blob] == [b"right"]
 
 
 def test_a_refused_large_layer_mentions_limits(client, proxy, image, target, monkeypatch):
-    monkeypatch.setattr(uploads, "LARGE_BLOB_BYTES", 1 << 20)
+    monkeypatch.setattr(blobs, "LARGE_BLOB_BYTES", 1 << 20)
     proxy.fault = lambda call, _: len(call.body) > 1 << 20 and Answer(413)
     with pytest.raises(SurroundingsError, match="413") as raised:
         client.publish(image, proxy, target)
@@ -125,5 +125,5 @@ def test_an_upload_to_another_host_carries_no_credentials(client, proxy, target,
             return call.method == "POST" and Answer(202, {"Location": f"{storage.url}/up"})
 
         proxy.fault = answer
-        client.at(proxy, target).push_blob(Descriptor.of("", b"right"), Source(b"right"))
+        client.at(proxy, target).push_blobs([Descriptor.of("", b"right")], Source(b"right"))
     assert [(call.body, call.headers["Authorization"]) for call in storage.calls] == [(b"right", None)]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image import attach, list_referrers
 from imagepatch.image.model import OCI_MANIFEST, Descriptor
 from tests.support.fault_proxy import Answer, first
 from tests.support.programs import run
@@ -17,13 +18,13 @@ def repository(client, proxy, image, target):
 
 
 def digests(repository, image):
-    return [found.digest for found in repository.referrers(image.digest, KIND)]
+    return [found.digest for found in list_referrers(repository, image.digest, KIND)]
 
 
 def test_the_tag_fallback_keeps_every_referrer_once(repository, image, target):
     assert digests(repository, image) == []
-    other = repository.attach(image.descriptor, "application/other", KIND, b"other")
-    one, two, again = (repository.attach(image.descriptor, KIND, KIND, text) for text in (b"1", b"2", b"1"))
+    other = attach(repository, image.descriptor, "application/other", b"other", {})
+    one, two, again = (attach(repository, image.descriptor, KIND, text, {}) for text in (b"1", b"2", b"1"))
     assert digests(repository, image) == [one, two] == [again, two]
 
     index = json.loads(run("crane", "manifest", f"{target.name}:{image.digest.replace(':', '-')}"))
@@ -35,7 +36,7 @@ def test_the_tag_fallback_keeps_every_referrer_once(repository, image, target):
 
 def test_a_lost_update_of_the_tag_is_done_again(repository, proxy, image):
     proxy.fault = first(1, lambda call: call.body and "sha256-" in call.path, lambda *_: Answer(201))
-    attached = repository.attach(image.descriptor, KIND, KIND, b"1")
+    attached = attach(repository, image.descriptor, KIND, b"1", {})
     assert digests(repository, image) == [attached]
 
 
@@ -43,7 +44,7 @@ def test_a_fallback_tag_that_holds_an_image_is_left_alone(repository, image):
     tag = image.digest.replace(":", "-")
     repository.put_manifest(image.descriptor, image.raw_manifest, tag)
     with pytest.raises(SurroundingsError, match="something other than an index"):
-        repository.attach(image.descriptor, KIND, KIND, b"1")
+        attach(repository, image.descriptor, KIND, b"1", {})
     assert repository.get_manifest(tag) == image.raw_manifest
 
 
@@ -63,7 +64,7 @@ def test_the_api_is_paged_and_filtered_and_needs_no_tag(repository, proxy, regis
         return answer
 
     proxy.fault = with_api
-    attached = [repository.attach(image.descriptor, kind, KIND, b"1") for kind in ("application/other", KIND)]
+    attached = [attach(repository, image.descriptor, kind, b"1", {}) for kind in ("application/other", KIND)]
     assert digests(repository, image) == attached[1:]
     assert registry.tags(target.name) == [target.tag]
 
