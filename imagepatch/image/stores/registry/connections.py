@@ -8,7 +8,8 @@ import ssl
 import threading
 import urllib.request
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
@@ -23,6 +24,7 @@ from imagepatch.image.stores.registry.tls import tls_context
 
 CONNECT_SECONDS = 10
 POOL_SIZE = 16
+MAX_ERROR_BYTES = 64 << 10
 DEFAULT_PORTS = {"http": 80, "https": 443}
 NETWORK_ERRORS = (urllib3.exceptions.HTTPError, http.client.HTTPException, OSError)
 
@@ -52,6 +54,21 @@ class Origin(NamedTuple):
             return self.hostname.rpartition(".")[2] == "localhost"
 
 
+Body = bytes | Callable[[], Generator[bytes, None, None]] | None
+"""A stream comes as a way to open it, as it may have to be sent again."""
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    method: str
+    url: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Body = None
+    extra_seconds: float = 0
+    """For an answer that takes the server long to work out."""
+    body_is_secret: bool = False
+
+
 class CertificateError(AttemptError):
     """The host speaks TLS, but one side does not trust the other."""
 
@@ -75,7 +92,7 @@ class Response:
         except NETWORK_ERRORS as error:
             raise _explain(error, self.origin.host) from None
 
-    def load(self, limit: int) -> Self:
+    def load(self, limit: int = MAX_ERROR_BYTES) -> Self:
         """Stops one byte past the limit, so that the caller can tell."""
         with contextlib.closing(self):
             while len(self.content) <= limit and (more := self.read(limit + 1 - len(self.content))):
@@ -121,33 +138,28 @@ class Connections:
     def is_insecure(self, origin: Origin) -> bool:
         return origin.host in self._insecure or f"{origin.hostname}:{origin.port}" in self._insecure
 
-    def send(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: bytes | Iterable[bytes] | None = None,
-        extra_seconds: float = 0,
-    ) -> Response:
-        """`extra_seconds` is for an answer that takes the server long to work out."""
-        origin = Origin.of(url)
-        silence = self._patience.silence
-        try:
-            raw = self._manager(origin).urlopen(
-                method,
-                url,
-                headers={"User-Agent": f"imagepatch/{__version__}", **headers},
-                body=body,
-                # urllib3 applies the connect timeout to sending too.
-                timeout=urllib3.Timeout(connect=silence, read=silence + extra_seconds),
-                redirect=False,
-                retries=False,
-                preload_content=False,
-                decode_content=False,
-            )
-        except NETWORK_ERRORS as error:
-            raise _explain(error, origin.host) from None
-        return Response(raw, url)
+    def send(self, request: Request, authorization: str | None = None) -> Response:
+        origin, silence, body = Origin.of(request.url), self._patience.silence, request.body
+        headers = {"User-Agent": f"imagepatch/{__version__}", **request.headers}
+        if authorization:
+            headers["Authorization"] = authorization
+        with contextlib.closing(body()) if callable(body) else contextlib.nullcontext(body) as content:
+            try:
+                raw = self._manager(origin).urlopen(
+                    request.method,
+                    request.url,
+                    headers=headers,
+                    body=content,
+                    # urllib3 applies the connect timeout to sending too.
+                    timeout=urllib3.Timeout(connect=silence, read=silence + request.extra_seconds),
+                    redirect=False,
+                    retries=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+            except NETWORK_ERRORS as error:
+                raise _explain(error, origin.host) from None
+        return Response(raw, request.url)
 
     def close(self) -> None:
         """Also wakes every thread that waits on a socket."""

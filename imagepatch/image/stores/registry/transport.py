@@ -5,34 +5,25 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Generator, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Future
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC
 from http import HTTPStatus
 from urllib.parse import quote, urljoin
 
-from imagepatch.image.stores.registry.connections import CertificateError, Connections, Origin, Response
+from imagepatch.image.stores.registry.connections import (
+    CertificateError,
+    Connections,
+    Origin,
+    Request,
+    Response,
+)
 from imagepatch.image.stores.registry.retries import MANY, AttemptError, Patience
 
 MAX_REDIRECTS = 10
-MAX_ERROR_BYTES = 64 << 10
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
-
-
-Body = bytes | Callable[[], Generator[bytes, None, None]] | None
-"""A stream comes as a way to open it, as it may have to be sent again."""
-
-
-@dataclass(frozen=True, repr=False)
-class Request:
-    method: str
-    url: str
-    headers: Mapping[str, str] = field(default_factory=dict)
-    body: Body = None
-    extra_seconds: float = 0
-    body_is_secret: bool = False
 
 
 class Transport:
@@ -72,8 +63,7 @@ class Transport:
         doubtful, failures = None, []
         for scheme in schemes:
             try:
-                response = self.connections.send("GET", f"{scheme}://{self.host}/v2/", {})
-                response.load(MAX_ERROR_BYTES)
+                response = self.connections.send(Request("GET", f"{scheme}://{self.host}/v2/")).load()
             except CertificateError:
                 raise
             except AttemptError as failure:
@@ -81,11 +71,12 @@ class Transport:
                 continue
             if scheme == "http" and (response.status == 400 or response.status in REDIRECTS):
                 doubtful = response  # A TLS server answers plain HTTP like this.
-            elif is_passing(response.status):
+            elif _is_passing(response.status):
                 raise self.refusal(response)
             else:
                 return response
-        if doubtful and all(failure.tries < MANY for failure in failures) and not _wants_tls(doubtful):
+        wants_tls = doubtful and doubtful.status == 400 and b"HTTPS" in doubtful.content
+        if doubtful and all(failure.tries < MANY for failure in failures) and not wants_tls:
             return doubtful
         raise failures[0]
 
@@ -93,13 +84,12 @@ class Transport:
         """Follow redirects. `authorization` goes to the request's own scheme, host and port, and no other."""
         home = Origin.of(request.url)
         for _ in range(MAX_REDIRECTS + 1):
-            headers = dict(request.headers)
-            if authorization and Origin.of(request.url) == home:
-                headers["Authorization"] = authorization
-            response = self._exchange(request, headers)
+            response = self.connections.send(
+                request, authorization if Origin.of(request.url) == home else None
+            )
             if response.status not in REDIRECTS:
                 return response
-            response.load(MAX_ERROR_BYTES)
+            response.load()
             request = replace(request, url=self.location(response))
             if request.body_is_secret and Origin.of(request.url) != home:
                 raise AttemptError(
@@ -109,12 +99,6 @@ class Transport:
         raise AttemptError(
             f"{home.host} redirects more than {MAX_REDIRECTS} times", "Check the proxy in front of it."
         )
-
-    def _exchange(self, request: Request, headers: Mapping[str, str]) -> Response:
-        if not callable(request.body):
-            return self.connections.send(request.method, request.url, headers, request.body)
-        with closing(request.body()) as chunks:
-            return self.connections.send(request.method, request.url, headers, chunks, request.extra_seconds)
 
     def follow(self, response: Response, location: str, headers: Mapping[str, str]) -> Response:
         """Get what a server points to, with no credentials."""
@@ -150,13 +134,13 @@ class Transport:
         """What to raise for an unwanted answer, which this closes."""
         with suppress(AttemptError):
             if not response.content:
-                response.load(MAX_ERROR_BYTES)
+                response.load()
         message = f"{response.origin.host} answered {response.status}"
         with suppress(ValueError):
             message += f" {HTTPStatus(response.status).phrase}"
         if words := self._harmless(_words_in(response.content)):
             message += f" ({words})"
-        if not is_passing(response.status):
+        if not _is_passing(response.status):
             return AttemptError(message, hint or "Check the registry's log.")
         if response.status == 429:
             hint = f"Try again later. After `docker login {self.host}` the limit may be higher."
@@ -172,7 +156,7 @@ class Transport:
         return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())[:300]
 
 
-def is_passing(status: int) -> bool:
+def _is_passing(status: int) -> bool:
     """Whether the same request may well succeed later."""
     return status in (408, 429) or (status >= 500 and status not in (501, 505, 507))
 
@@ -192,10 +176,6 @@ def _timestamp(text: str) -> float | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
-
-
-def _wants_tls(response: Response) -> bool:
-    return response.status == 400 and b"HTTPS" in response.content
 
 
 def _words_in(body: bytes) -> str:

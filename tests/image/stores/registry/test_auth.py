@@ -5,7 +5,7 @@ import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.reference import parse_reference
-from imagepatch.image.stores.registry.auth import parse_challenge
+from imagepatch.image.stores.registry.session import parse_challenge
 from tests.support.fault_proxy import Answer, fault_proxy, first, serving
 from tests.support.images import digest_of
 from tests.support.secured_registry import BASIC, IDENTITY_TOKEN, PASSWORD, USER
