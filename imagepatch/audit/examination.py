@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from imagepatch.audit.attestations import Evidence, attested_checks
 from imagepatch.audit.record.claims import check_claims
-from imagepatch.audit.record.loading import label_checks, load_records, record_paths
+from imagepatch.audit.record.labels import label_checks
+from imagepatch.audit.record.loading import load_records, record_paths
 from imagepatch.audit.record.patch_layers import layer_checks
 from imagepatch.audit.required import check_required
 from imagepatch.audit.served_files import ServedFiles

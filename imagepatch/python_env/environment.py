@@ -11,7 +11,7 @@ from imagepatch.python_env.entrypoint.accounts import Account, account_of
 from imagepatch.python_env.entrypoint.process import Doubts
 from imagepatch.python_env.entrypoint.python_starts import Start, server_starts
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
-from imagepatch.python_env.imports.import_path import import_path_of
+from imagepatch.python_env.imports.import_path import ImportPath
 from imagepatch.python_env.imports.importer import Importer, Resolution, module_name
 from imagepatch.python_env.imports.installation import Installation, installations_of
 from imagepatch.python_env.launch import Launch
@@ -85,7 +85,7 @@ class Environment:
         if not places:
             sites: list[str | None] = [site for site in site_folders(self.files) if "/pkgs/" not in site]
             places = [(start, site) for start in self.starts for site in sites or [None]]
-        paths = (import_path_of(self.files, start, self._account, where) for start, where in places)
+        paths = (ImportPath(self.files, start, self._account, where) for start, where in places)
         return [Importer(self.files, path) for path in paths]
 
     @property

@@ -1,4 +1,4 @@
-"""Finding an image's records, and holding them against its labels and history."""
+"""Finding an image's records, and refusing those that no build could have written."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,6 @@ from imagepatch.formats import (
     Outcome,
     Record,
     UnusableRecordError,
-    not_run,
     read_record,
     static_check,
 )
@@ -20,7 +19,6 @@ MAX_RECIPES = 1_000
 MAX_FILES = 5_000
 
 _FOLDER = posixpath.dirname(RECORD_PATH).lstrip("/")
-_LABELS = "the labels and history agree with the record"
 
 
 def record_paths(files: ImageFiles) -> list[str]:
@@ -63,34 +61,3 @@ def load_records(files: Files, paths: Iterable[str]) -> tuple[dict[str, Record],
         except UnusableRecordError as error:
             checks.append(static_check("the record can be read", [f"{error.message}\n{error.hint}".strip()]))
     return records, checks
-
-
-def label_checks(files: ImageFiles, record: Record | None) -> Iterator[Check]:
-    """Nothing for an image that shows no sign of a build."""
-    image = files.image
-    given = (image.config.get("config") or {}).get("Labels") or {}
-    labels = {name: str(value) for name, value in given.items() if name.startswith("imagepatch.")}
-    steps = sum(step.get("created_by") == "imagepatch build" for step in image.config.get("history") or ())
-    builds = [number for number, build in enumerate(record.builds, 1) if build.base] if record else []
-    is_labelled = "imagepatch.record" in labels
-    if record is None or not builds:
-        if is_labelled or steps:
-            names = labels.get("imagepatch.recipes") or "unknown recipes"
-            problem = f"the image was patched with {names}, and the record of that was removed"
-            yield static_check(_LABELS, [problem])
-    elif not is_labelled and not steps:
-        yield not_run(_LABELS, "the image has neither, as when its files were copied from another")
-    else:
-        problems = list(_wrong_labels(labels, files, record, builds[-1]))
-        if steps > len(builds):
-            problems.append(f"the history has {steps} builds by imagepatch, and the record {len(builds)}")
-        yield static_check(_LABELS, problems)
-
-
-def _wrong_labels(labels: dict[str, str], files: Files, record: Record, count: int) -> Iterator[str]:
-    """The labels are of the first `count` builds, since `apply` adds to a record and cannot set any."""
-    labelled = Record(builds=record.builds[:count])
-    content = files.read(real_path(files, RECORD_PATH)) if labelled == record else labelled.encode()
-    for name, expected in labelled.labels(content).items():
-        if labels.get(name, "") != expected:
-            yield f"the label {name} is `{labels.get(name, '')}`, where the record gives `{expected}`"
