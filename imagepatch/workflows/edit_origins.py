@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from imagepatch.formats import EditReport, Outcome, Record, diff_of
-from imagepatch.plan import Plan, PlannedFile, PlannedRecipe, plan_recipes
+from imagepatch.plan import Plan, PlannedFile, PlannedRecipe, content_before, plan_recipes
 from imagepatch.recipe import Patch, Step, Write
 from imagepatch.rewrite import (
     AddImport,
@@ -16,9 +16,8 @@ from imagepatch.rewrite import (
     SourceEdit,
     apply_edit,
     apply_hunks,
-    parse_diff,
 )
-from imagepatch.support import Change, Overlay, read_if_file, sha256
+from imagepatch.support import Change, Overlay, read_if_file
 
 Versions = list[tuple[bytes, bytes]]
 """A file before and after each change of one edit. Empty where that is not known."""
@@ -54,13 +53,11 @@ def _replayed(plan: Plan, planned: PlannedRecipe) -> list[tuple[EditReport, Plan
     entries = [entry for entry in plan.new_record(None).recipes() if entry.outcome is Outcome.APPLIED]
     for entry in reversed(entries):
         for file in (file for file in entry.files if file.path in paths and file.before != file.after):
-            content = read_if_file(files, file.path) or b""
-            with suppress(EditError, ValueError):
-                (diff,) = parse_diff(diff_of(entry.diff, [file.path]).encode(), 1)
-                content = apply_hunks(diff.reversed(), content, file.path).source
-            if file.before not in (None, sha256(content)):
+            diff, after = diff_of(entry.diff, [file.path]), read_if_file(files, file.path)
+            try:
+                files.changes[file.path] = Change(content_before(file, diff, after, files))
+            except ValueError:
                 return []
-            files.changes[file.path] = Change(content if file.before else None)
         if entry.edits == [step.canonical for step in planned.recipe.edits]:
             again = plan_recipes([planned.recipe], files, plan.workspace.launch, record=Record(builds=[]))
             return list(origins(again, again.recipes[0])) if again.recipes[0].in_force else []

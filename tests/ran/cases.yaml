@@ -140,3 +140,8 @@ windows_line_ends:
   sources: ["\uFEFFdef f():\r\n return 'é', 1\r\n", "\uFEFFdef f():\r\n return 'é', 2\r\n"]
   lines: [2]
   reaches: f()
+moved_into_else:
+  sources: ["def f(x):\n if x:\n  return 1\n return 2\n", "def f(x):\n if x:\n  return 1\n else:\n  return 2\n"]
+  misses: f(1)
+  lines: [5]
+  reaches: f(0)

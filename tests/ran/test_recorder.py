@@ -102,6 +102,20 @@ print(json.dumps([inspect.getsource(a.f), list(lines), cached == compile(inspect
     assert rig.verdicts() == {"a": True}
 
 
+def test_code_that_runs_as_python_exits_is_recorded(rig):
+    source = "class A:\n    def __del__(self):\n        self.x = {}\nkept = A()\n"
+    rig.install({"a": (source.format(1), source.format(2))})
+    assert rig.run("-c", "import a") == ""
+    assert rig.verdicts() == {"a": True}
+
+
+def test_the_bytecode_that_numba_reads_is_left_alone(rig):
+    (rig.site / "numba.py").write_text("def njit(f):\n    assert not f.__code__.co_names\n")
+    rig.install({"a": tuple(f"from numba import njit as fast\n@fast\n{each}" for each in EDIT)})
+    rig.run("-c", "import a")
+    assert rig.verdicts() == {"a": None}
+
+
 def test_a_dropped_assertion_has_not_run(rig):
     rig.install({"a": ("", "assert 1\n")})
     rig.run("-Oc", "import a")

@@ -16,6 +16,8 @@ OPERATORS = (ast.expr_context, ast.operator, ast.boolop, ast.cmpop, ast.unaryop)
 OPAQUE_FIELDS = ("annotation", "returns", "pattern", "type_params")
 OPAQUE_NODES = ("JoinedStr", "TemplateStr", "TypeAlias")
 CLAUSES = ("FunctionDef", "AsyncFunctionDef", "ExceptHandler", "match_case")
+NEAR = 30
+"""How far to look for a changed node's counterpart. One that is not found counts as wholly new."""
 COMPILERS = re.compile(
     r"(?<![a-z])(n?jit|compile|script|kernel|(gu)?vectorize|prim_func|cfunc|stencil)(?![a-z])"
 )
@@ -99,11 +101,11 @@ class Comparison:
         self.heirs.update((before, [after]) for before, after in zip(old.walk(), new.walk()))
 
     def _replace(self, olds: list[Node], news: list[Node], instead: list[Node]) -> None:
-        parts = {node: {each.shape for each in node.walk()} for node in olds + news}
+        parts = {node: {each.shape for each in node.walk()} for node in olds[:NEAR] + news[:NEAR]}
         pairs = [
             (old.label == new.label, len(parts[old] & parts[new]), -left, -right)
-            for left, old in enumerate(olds)
-            for right, new in enumerate(news)
+            for left, old in enumerate(olds[:NEAR])
+            for right, new in enumerate(news[:NEAR])
             if old.kind == new.kind
         ]
         if pairs:
@@ -171,9 +173,20 @@ def _compiled_functions(module: Node) -> set[Node]:
     }
 
 
+def _can_be_passed(block: list[ast.stmt]) -> bool:
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return _can_be_passed(last.body) or _can_be_passed(last.orelse)
+    if isinstance(last, ast.Try):
+        return any(map(_can_be_passed, [last.orelse or last.body, *(each.body for each in last.handlers)]))
+    if isinstance(last, (ast.With, ast.AsyncWith)):
+        return _can_be_passed(last.body)
+    return not isinstance(last, (ast.Return, ast.Raise, ast.Break, ast.Continue))
+
+
 def _describe(node: Node, compiled: set[Node]) -> dict[str, Any]:
     tree = node.tree.last if node.kind == "End" else node.tree
-    is_passed = node.kind == "End" and not isinstance(tree, (ast.Return, ast.Raise, ast.Break, ast.Continue))
+    is_passed = node.kind == "End" and _can_be_passed([tree])
     place = f"{type(tree).__name__} {tree.lineno}:{tree.col_offset} {tree.end_lineno}:{tree.end_col_offset}"
     is_compiled = not compiled.isdisjoint(node.upward()[1:])
     return {"place": place + " after" * is_passed, "line": tree.lineno, "is_compiled": is_compiled}

@@ -33,7 +33,7 @@ def note(text: str) -> bool:
             return bool(os.write(log, f"{text}\n".encode()))
         finally:
             os.close(log)
-    except OSError:
+    except Exception:
         return False
 
 
@@ -86,8 +86,10 @@ def add_marks(tree: Any, marks: dict[str, int]) -> None:
                 value[:] = [each for item in value for each in with_calls(item)]
             elif isinstance(value, ast.expr):
                 setattr(node, name, with_calls(value)[0])
-    # Only the docstring may come before a future import.
     first = int(ast.get_docstring(tree) is not None)
+    # Python resets the builtins at exit, before the last __del__ runs.
+    tree.body[first:first] = ast.parse(f"{HOOK} = {HOOK}").body
+    # Only the docstring may come before a future import.
     tree.body[first:] = sorted(
         tree.body[first:], key=lambda each: getattr(each, "module", "") != "__future__"
     )
@@ -124,8 +126,10 @@ def on_exec(code: Any, *_: Any) -> None:
     if not file or any(code is each for each in marked):
         return
     # No Python calls the main script, and no loader gives it: run it here, and end as it would have.
-    if sys._getframe(1).f_back is None and (script := with_marks(code)) is not code:
-        sys.call_tracing(exec, (script, vars(sys.modules["__main__"])))
+    main = vars(sys.modules["__main__"])
+    is_main = sys._getframe(1).f_back is None and main.get("__file__") == filename
+    if is_main and (script := with_marks(code)) is not code:
+        sys.call_tracing(exec, (script, main))
         raise SystemExit
     note(f"unseen {file['number']}")
 
