@@ -90,6 +90,13 @@ def test_the_readme_shows_the_bundled_edit_and_lists_every_page():
     assert [page.name for page in DOCS if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
 
 
+def test_the_architecture_page_names_every_package_and_no_other():
+    named = set(re.findall(r"`(\w+)/`", (ROOT / "docs/internals/architecture.md").read_text()))
+    packages = {door.parent for door in (ROOT / "imagepatch").glob("*/**/__init__.py")}
+    assert {each.name for each in packages if each.parent.name == "imagepatch"} <= named
+    assert named <= {each.name for each in packages}
+
+
 def run_script(script, folder):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     return run("bash", "-ec", script, cwd=folder, env=env)
