@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
+from imagepatch.proof.tracebacks import without_frames
 from imagepatch.proof.variables import Variables
 
-TAIL_LINES = 25
+TAIL_LINES = 12
+ERROR_LINES = 16
 LINE_WIDTH = 400
-_TAIL_BYTES = 1 << 17
+_EXCERPT_BYTES = 1 << 20
+_LAST_LINE_BYTES = 1 << 14
 _QUIET_SECONDS = 0.3
 
 
@@ -53,15 +56,25 @@ class Output:
     def masked(self) -> Iterator[str]:
         return map(self._variables.mask, self._lines(0))
 
-    def tail(self, line_count: int = TAIL_LINES, since: int = 0) -> str:
-        start = max(since, self.size - _TAIL_BYTES)
+    def last_line(self) -> str:
+        return "".join(self._ending(0, _LAST_LINE_BYTES)[-1:])
+
+    def excerpt(self, since: int = 0) -> str:
+        """The last lines, after the errors that came before them: the cause is often far from the end."""
+        lines = list(without_frames(self._ending(since, _EXCERPT_BYTES)))
+        earlier = lines[:-TAIL_LINES]
+        errors = [line.text for line in earlier if line.is_error][-ERROR_LINES:]
+        gap = ["..."] if errors and len(errors) < len(earlier) else []
+        return "\n".join([*errors, *gap, *(line.text for line in lines[-TAIL_LINES:])])
+
+    def _ending(self, since: int, byte_count: int) -> list[str]:
+        start = max(since, self.size - byte_count)
         text = self._variables.mask_unfinished(self.unmasked(start))
         # Of a progress bar, only its last state.
         lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
         # A line that was cut may start with the end of a secret.
         is_cut = start > since and "\r" not in text.partition("\n")[0].rstrip()
-        whole = [line for line in lines[is_cut:] if line]
-        return "\n".join(shorten(line, LINE_WIDTH) for line in whole[-line_count:])
+        return [shorten(line, LINE_WIDTH) for line in lines[is_cut:] if line]
 
 
 @contextmanager

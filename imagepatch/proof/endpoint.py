@@ -21,7 +21,7 @@ from imagepatch.proof.smoke.checks import (
 )
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import Readiness, read_readiness
-from imagepatch.support import Progress
+from imagepatch.support import Progress, Task
 
 _NO_IMAGE = "--endpoint gives no image to run it in"
 
@@ -31,7 +31,9 @@ class Endpoint(Target):
         super().__init__(ready, log, ledger, progress)
         self._url = url
 
-    def client(self, function: str, longest: float, **arguments: Any) -> Any:
+    def client(self, function: str, longest: float, task: Task | None = None, **arguments: Any) -> Any:
+        if task:
+            arguments["say"] = task.status
         return getattr(client, function)(self._url, **arguments)
 
     def require_an_answer(self) -> None:

@@ -38,7 +38,7 @@ class ProbeProof:
     def _run(
         self, image: str, entry: Entry, title: str, recording: Recording | None = None
     ) -> Iterator[tuple[str | None, Output]]:
-        """How it failed, if it did, and its output, which is kept if the entry then fails."""
+        """How it failed, if it did, and its output, which is then kept."""
         bench, subject, settings = self.bench, self.subject, self.settings
         call = call_of("launch.run_probe", python=subject.python, words=subject.words, source=settings.source)
         with new_output(bench.variables) as output:
@@ -47,7 +47,7 @@ class ProbeProof:
                 bench.idle(image, subject, settings.runtime, recording) as container,
             ):
                 try:
-                    code = container.call(call, settings.timeout, output, lambda: task.status(output.tail(1)))
+                    code = container.call(call, settings.timeout, output, task.status)
                     ending = (
                         f"killed by signal {-code}" if code < 0 else f"exit code {code}" if code else None
                     )
@@ -55,5 +55,5 @@ class ProbeProof:
                     if container.ending(patience=0.5):
                         raise
                     ending = bench.variables.mask(str(silence))
-            yield ending and ending + quoted("output", output.tail()), output
+            yield ending and ending + quoted("output", output.excerpt()), output
             entry.ledger.keep(output, f"{subject.name}-{entry.check.name}", [entry])

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,6 +15,8 @@ from imagepatch.formats import Check, Result
 from imagepatch.proof.container_log import Output
 from imagepatch.proof.variables import Variables
 
+KEPT_RUNS = 50
+KEPT_BYTES = 1 << 30
 _UNREACHED = "the run ended before it"
 
 
@@ -21,7 +25,8 @@ class Ledger:
         self.checks = checks
         self.variables = variables
         self._first = len(checks)
-        logs = Path(os.environ.get("IMAGEPATCH_LOGS") or cache_root / "logs").absolute()
+        self._cached_logs = (cache_root / "logs").absolute()
+        logs = Path(os.environ.get("IMAGEPATCH_LOGS") or self._cached_logs).absolute()
         self._log_folder = logs / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}"
 
     def enter(
@@ -46,23 +51,32 @@ class Ledger:
                 self.checks[index] = replace(check, detail="an earlier proof failed")
 
     def keep(self, output: Output, name: str, entries: "list[Entry]") -> None:
-        """Save the whole output for those of the checks that failed."""
-        failed = [entry for entry in entries if entry.check.result is Result.FAILED]
-        if not failed:
+        """Save the whole output for those of the checks that ran. A pass is evidence too."""
+        ran = [entry for entry in entries if entry.check.result is not Result.NOT_RUN]
+        if not ran:
             return
-        path = self._log_folder / f"{failed[0].index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:100]}.log"
+        path = self._log_folder / f"{ran[0].index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:100]}.log"
+        log, remark = None, ""
         try:
             self._log_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with path.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(output.masked())
+            log = str(path)
         except OSError as error:
-            for entry in failed:
-                entry.fail(
-                    f"{entry.check.detail}\nThe full log could not be kept in {path}: {error.strerror}"
-                )
-            return
-        for entry in failed:
-            self.checks[entry.index] = replace(entry.check, log=str(path))
+            remark = f"\nThe full log could not be kept in {path}: {error.strerror}"
+        for entry in ran:
+            self.checks[entry.index] = replace(entry.check, log=log, detail=entry.check.detail + remark)
+        self._remove_old_logs()
+
+    def _remove_old_logs(self) -> None:
+        """Only from the cache: a folder that the user names is the user's to clear."""
+        size = 0
+        # Another run may be removing the same ones.
+        with suppress(OSError):
+            for age, folder in enumerate(sorted(self._cached_logs.glob("*-*-*"), reverse=True)):
+                size += sum(log.stat().st_size for log in folder.iterdir())
+                if folder != self._log_folder and (age >= KEPT_RUNS or size > KEPT_BYTES):
+                    shutil.rmtree(folder)
 
 
 @dataclass(frozen=True)

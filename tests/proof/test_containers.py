@@ -73,6 +73,9 @@ def test_a_right_fix_passes_and_recipes_share_one_start_before_the_base(shop, tm
     )
     assert results(report) == dict.fromkeys(names, "passed")
     assert "stood in" not in json.dumps(report)
+    logs = {name: Path(check_named(report, name)["log"]).read_text() for name in names[2:4] + names[5:7]}
+    assert [name for name, log in logs.items() if BUG in log] == ["adds (baseline)", "total (baseline)"]
+    assert "listening on" in logs["total"]
     assert unique_tag in shop.tags()
     lives = [action for action in events(shop, since) if action in ("start", "die")]
     assert lives == ["start", "die"] * (len(lives) // 2), "two containers ran at once"

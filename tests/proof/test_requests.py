@@ -142,6 +142,9 @@ def test_waiting_shows_progress(send, monkeypatch):
     checks = send({"path": "/total"}, ready={"path": "/nowhere", "timeout": "500ms"}, progress=Recorder())
     assert seen[0] == "/nowhere: 500 Internal Server Error"
     assert (checks["the server becomes ready"].result, checks["GET /total"].result) == ("failed", "not-run")
+    seen.clear()
+    send({"path": "/total", "repeat": 3}, progress=Recorder())
+    assert seen == ["round 1 of 3", "round 2 of 3", "round 3 of 3"]
 
 
 def body_of(tmp_path, document):

@@ -164,11 +164,11 @@ def test_secrets_are_masked_and_plain_settings_are_not(settings, value, is_secre
 def test_shortening_a_log_never_shows_part_of_a_secret():
     secret = "Q" * 40
     with new_output(masking(secret)) as output:
-        output.write(f"{secret} ".encode() * 10_000 + b"\n" + b"x" * 380 + secret[:20].encode())
+        output.write(f"{secret} ".encode() * 30_000 + b"\n" + b"x" * 380 + secret[:20].encode())
         # The rest of a line may not have arrived yet when progress shows it.
-        assert "Q" not in output.tail()
+        assert "Q" not in output.excerpt()
         output.write(secret[20:].encode() + b"\nlast\n")
-        assert output.tail().splitlines() == ["x" * 380 + "${KEY}", "last"]
+        assert output.excerpt().splitlines() == ["x" * 380 + "${KEY}", "last"]
         assert "Q" not in "".join(output.masked())
 
 
@@ -219,6 +219,6 @@ def test_a_gpu_passed_as_a_device_needs_no_device_request():
 def test_a_log_tail_shows_only_the_last_state_of_a_progress_bar():
     with new_output(Variables()) as output:
         output.write(b"start\r\n\r 1%\r50%\r100%\n\ndone\n")
-        assert output.tail() == "start\n100%\ndone"
-        output.write(b"\rloading 1%" * 20_000 + b"\rloading 2%")
-        assert output.tail() == "loading 2%"
+        assert output.excerpt() == "start\n100%\ndone"
+        output.write(b"\rloading 1%" * 200_000 + b"\rloading 2%")
+        assert output.excerpt() == "loading 2%"

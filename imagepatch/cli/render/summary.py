@@ -108,12 +108,14 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
         ]
         for check in checks
     ]
+    shown = set()
     for check, row in zip(checks, table(rows), strict=True):
         beside = check.result is Result.NOT_RUN and check.detail and "\n" not in check.detail
         yield [*row, check.name, Span(f" ({check.detail})" if beside else "", "dim")]
         if check.result is not Result.PASSED and not beside:
             yield from block(check.detail, "    ")
-        if check.log:
+        if check.log and (check.result is Result.FAILED or check.log not in shown):
+            shown.add(check.log)
             yield [f"    full log: {check.log}"]
     counts = Counter(check.result for check in checks)
     yield ["checks: " + ", ".join(f"{counts[result]} {result.replace('-', ' ')}" for result in Result)]

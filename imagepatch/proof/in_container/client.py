@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import http.client
 import json
 import socket
@@ -107,9 +108,11 @@ def poll_ready(url: str, path: str, seconds: float, patience: float) -> dict[str
         time.sleep(0.2)
 
 
-def send(url: str, members: list[dict[str, Any]], rounds: int) -> list[dict[str, Any]]:
+def send(url: str, members: list[dict[str, Any]], rounds: int, say: Any = None) -> list[dict[str, Any]]:
     """Send the members at once, round after round. Returns the failures of the first round that has any."""
     for number in range(1, rounds + 1):
+        if rounds > 1:
+            (say or functools.partial(print, flush=True))(f"round {number} of {rounds}")
         failures = []
         for member, reply in _fetch_together(url, members):
             reason = _judge(reply, member["expect"])

@@ -75,7 +75,7 @@ class Container:
         call: dict[str, Any],
         seconds: float = CALL_SECONDS,
         output: Output | None = None,
-        tick: Callable[[], None] = lambda: None,
+        tick: Callable[[str], None] = lambda line: None,
     ) -> Any:
         """The answer. What the call prints goes to `output`, or else into the error when there is none."""
         stdout, stderr = bytearray(), bytearray()
@@ -86,7 +86,11 @@ class Container:
         deadline = time.monotonic() + seconds
         with closing(self.begin(call, receive)) as stream:
             while not stream.wait(_TICK_SECONDS):
-                tick()
+                tick(
+                    output.last_line()
+                    if output
+                    else stderr[-99:].decode("utf-8", "replace").strip().rpartition("\n")[2]
+                )
                 if time.monotonic() > deadline:
                     raise NoAnswer(f"timed out after {seconds:g} s")
         try:

@@ -79,7 +79,7 @@ class Bench:
                     except NoAnswer as silence:
                         ending = container.ending(patience=1)
                         cause = f"the container {ending}" if ending else self.variables.mask(str(silence))
-                        cause += quoted("output", output.tail())
+                        cause += quoted("output", output.excerpt())
                         raise SurroundingsError(
                             f"{subject.python} does not run in the image: {cause}",
                             f"The proofs need Python 3.8 or later: name it with `python:`. {_STATIC_HINT}",

@@ -10,7 +10,7 @@ from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry, Ledger
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import Exchange, Readiness, Request, read_exchange
-from imagepatch.support import Progress
+from imagepatch.support import Progress, Task
 
 POLL_SECONDS = 3.0
 # A crash often follows the reply that caused it.
@@ -39,15 +39,15 @@ class Target(ABC):
         self._progress = progress
 
     @abstractmethod
-    def client(self, function: str, longest: float, **arguments: Any) -> Any:
+    def client(self, function: str, longest: float, task: Task | None = None, **arguments: Any) -> Any:
         """Call a function of the client, which takes `longest` seconds at worst. May raise ServerGone."""
 
     def poll(self, seconds: float, patience: float) -> dict[str, Any]:
         arguments = {"path": self.ready.path, "seconds": seconds, "patience": patience}
-        return dict(self.client("poll_ready", seconds + patience, **arguments))
+        return dict(self.client("poll_ready", seconds + patience, None, **arguments))
 
     def with_log(self, text: str, since: int = 0) -> str:
-        return text + quoted("the server's log ends", self.log.tail(since=since) or self.log.tail())
+        return text + quoted("from the server's log", self.log.excerpt(since) or self.log.excerpt())
 
     def why_never_ready(self, title: str) -> str | None:
         deadline = time.monotonic() + self.ready.timeout
@@ -65,7 +65,7 @@ class Target(ABC):
                     return self.with_log(
                         f"the server was not ready within {self.ready.timeout:g} s ({state})"
                     )
-                task.status(self.log.tail(1) or state)
+                task.status(self.log.last_line() or state)
 
     def why_unready(self, seconds: float = 0) -> str | None:
         """Why it is not ready now, or stops being so within `seconds`."""
@@ -87,9 +87,9 @@ class Target(ABC):
     def send(self, exchange: Exchange, title: str) -> Failure | None:
         since = self.log.size
         arguments = {"members": exchange.members, "rounds": exchange.rounds}
-        with self._progress.task(title):
+        with self._progress.task(title) as task:
             try:
-                failures = self.client("send", exchange.longest_seconds, **arguments)
+                failures = self.client("send", exchange.longest_seconds, task, **arguments)
             except ServerGone as gone:
                 return Failure(self.with_log(f"the server {gone} during the request", since), [])
         if not failures:

@@ -24,6 +24,7 @@ from imagepatch.proof.smoke.checks import (
     send_requests,
 )
 from imagepatch.recipe import Exchange, Server
+from imagepatch.support import Task
 
 Steps = list[tuple[Step, Exchange]]
 
@@ -45,11 +46,14 @@ class ContainerTarget(Target):
             ending = self._container.ending(patience=3)
             raise ServerGone(ending or f"could not be checked ({self._mask(str(silence))})") from None
 
-    def client(self, function: str, longest: float, **arguments: Any) -> Any:
+    def client(self, function: str, longest: float, task: Task | None = None, **arguments: Any) -> Any:
+        def show(said: str) -> None:
+            if task:
+                task.status(self._mask(said) or self.log.last_line())
+
+        call = call_of(f"client.{function}", url=self._url, **arguments)
         with self.container() as container:
-            return container.call(
-                call_of(f"client.{function}", url=self._url, **arguments), longest + CALL_SECONDS
-            )
+            return container.call(call, longest + CALL_SECONDS, tick=show)
 
 
 @dataclass
