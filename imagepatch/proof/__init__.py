@@ -4,22 +4,20 @@ from imagepatch.proof.calls import CALL_SECONDS, call_of, source_of
 from imagepatch.proof.checklist import IMPORTS, has_due_baseline
 from imagepatch.proof.endpoint import prove_endpoint
 from imagepatch.proof.executed import WatchedEdit
-from imagepatch.proof.patched_recipe import PatchedFile, Runnable, Subject
-from imagepatch.proof.run import Level, preflight, prove, require_platform
+from imagepatch.proof.patched_recipe import Level, PatchedFile, Runnable, Subject
+from imagepatch.proof.run import Prover
 
 __all__ = [
     "CALL_SECONDS",
     "IMPORTS",
     "Level",
     "PatchedFile",
+    "Prover",
     "Runnable",
     "Subject",
     "WatchedEdit",
     "call_of",
     "has_due_baseline",
-    "preflight",
-    "prove",
     "prove_endpoint",
-    "require_platform",
     "source_of",
 ]

@@ -20,7 +20,7 @@ from imagepatch.proof.smoke.checks import (
     send_requests,
 )
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Readiness, read_readiness
+from imagepatch.recipe import Readiness, read_exchanges, read_readiness
 from imagepatch.support import Progress, Task
 
 _NO_IMAGE = "--endpoint gives no image to run it in"
@@ -76,7 +76,7 @@ def prove_endpoint(
         runs = []
         for recipe in agenda.smokes:
             assert recipe.subject.smoke
-            recipe.read_exchanges(variables)
+            recipe.exchanges = read_exchanges(recipe.subject.smoke, variables)
             ready = read_readiness(recipe.subject.smoke, variables)
             runs.append((Endpoint(url, ready, no_log, ledger, progress), recipe))
         runs[0][0].require_an_answer()

@@ -5,20 +5,19 @@ from dataclasses import asdict
 from imagepatch.proof.calls import call_of, source_of
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Entry
-from imagepatch.proof.runners.containers import Container
-from imagepatch.proof.runners.engine import Bench
+from imagepatch.proof.runners.runner import Container, Runner
 from imagepatch.recipe import Runtime
 
 _HINT = "The server would not run the patch. Patch the copy that is imported, or remove what hides it."
 
 
-def prove_imports(bench: Bench, image: str, due: list[tuple[Subject, Entry]]) -> None:
+def prove_imports(runner: Runner, image: str, due: list[tuple[Subject, Entry]]) -> None:
     """Recipes with the same interpreter share a container."""
     for python in dict.fromkeys(subject.python for subject, _ in due):
         group = [(subject, entry) for subject, entry in due if subject.python == python]
         with (
-            bench.progress.task(f"Asking the image's {python} what it imports"),
-            bench.idle(image, group[0][0], Runtime(network="none")) as container,
+            runner.progress.task(f"Asking the image's {python} what it imports"),
+            runner.idle(image, group[0][0], Runtime(network="none")) as container,
         ):
             for subject, entry in group:
                 check_imports(container, subject, entry, subject.words)

@@ -9,14 +9,13 @@ from imagepatch.proof.container_log import Output, new_output, quoted, says
 from imagepatch.proof.executed import Recording
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry
-from imagepatch.proof.runners.containers import NoAnswer
-from imagepatch.proof.runners.engine import Bench
+from imagepatch.proof.runners.runner import NoAnswer, Runner
 from imagepatch.recipe import ProbeSettings
 
 
 @dataclass(frozen=True)
 class ProbeProof:
-    bench: Bench
+    runner: Runner
     subject: Subject
     settings: ProbeSettings
     entry: Entry
@@ -39,12 +38,12 @@ class ProbeProof:
         self, image: str, entry: Entry, title: str, recording: Recording | None = None
     ) -> Iterator[tuple[str | None, Output]]:
         """How it failed, if it did, and its output, which is then kept."""
-        bench, subject, settings = self.bench, self.subject, self.settings
+        runner, subject, settings = self.runner, self.subject, self.settings
         call = call_of("launch.run_probe", python=subject.python, words=subject.words, source=settings.source)
-        with new_output(bench.variables) as output:
+        with new_output(runner.variables) as output:
             with (
-                bench.progress.task(title) as task,
-                bench.idle(image, subject, settings.runtime, recording) as container,
+                runner.progress.task(title) as task,
+                runner.idle(image, subject, settings.runtime, recording) as container,
             ):
                 try:
                     code = container.call(call, settings.timeout, output, task.status)
@@ -54,6 +53,6 @@ class ProbeProof:
                 except NoAnswer as silence:
                     if container.ending(patience=0.5):
                         raise
-                    ending = bench.variables.mask(str(silence))
+                    ending = runner.variables.mask(str(silence))
             yield ending and ending + quoted("output", output.excerpt()), output
             entry.ledger.keep(output, f"{subject.name}-{entry.check.name}", [entry])

@@ -19,7 +19,7 @@ from imagepatch.image import (
     publish,
 )
 from imagepatch.plan import Plan, check_written, plan_recipes
-from imagepatch.proof import Level, require_platform
+from imagepatch.proof import Level, Prover
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, Files, Progress
@@ -27,7 +27,6 @@ from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import Watch
 from imagepatch.workflows.prove import (
     InEngine,
-    check_proofs_can_run,
     demand_no_failure,
     prove_plan,
     subjects_of,
@@ -64,10 +63,11 @@ def build_image(
     stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, progress: Progress, report: Report
 ) -> Published:
     options.destinations.check(options.platform)
+    prover = Prover(stores, recipes, options.level, progress)
+    prover.check_before_opening(options.location)
     source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
     report.base = BaseReport(source.reference, source.digest)
-    require_platform(stores, source, options.level)
-    check_proofs_can_run(stores, recipes, options.level)
+    prover.check_can_run(source)
     preflight(stores, options.destinations, source)
     results = [patch_image(stores, source, base, recipes, report) for base in source.images]
     is_one_unchanged = source.platform != "all" and results[0].image is results[0].base
@@ -79,15 +79,13 @@ def build_image(
             checks: list[Check] = []
             try:
                 prove_plan(
-                    stores,
+                    prover,
                     patched.plan,
                     image=_kept_loaded(loaded, partial(stores.in_engine, source, patched.image)),
                     base=partial(stores.in_engine, source, patched.base) if options.baseline else None,
                     subjects=subjects_of(patched.plan, checks),
-                    level=options.level,
                     watch=options.watch,
                     platform=patched.base.platform,
-                    progress=progress,
                     checks=checks,
                 )
             finally:

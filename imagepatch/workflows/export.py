@@ -10,6 +10,7 @@ from imagepatch import __version__
 from imagepatch.errors import UsageError
 from imagepatch.formats import BaseReport, Report
 from imagepatch.image import InEngine, Source, Stores, write_tar
+from imagepatch.proof import Prover
 from imagepatch.recipe import Recipe
 from imagepatch.support import (
     Files,
@@ -62,15 +63,13 @@ def export_context(
     patched = patch_image(stores, source, source.images[0], recipes, report)
     # At this level nothing runs: it lists each container proof as not run.
     prove_plan(
-        stores,
+        Prover(stores, recipes, "static", progress),
         patched.plan,
         lambda: stores.in_engine(source, patched.image),
         None,
         subjects_of(patched.plan, report.checks),
-        level="static",
         watch="on",
         platform=patched.base.platform,
-        progress=progress,
         checks=report.checks,
     )
     contents = (

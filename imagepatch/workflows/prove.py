@@ -8,50 +8,33 @@ from msgspec import structs
 
 from imagepatch.errors import CheckError
 from imagepatch.formats import Check, Outcome, Result
-from imagepatch.image import Stores
 from imagepatch.plan import Plan, PlannedFile, PlannedRecipe
-from imagepatch.proof import Level, PatchedFile, Subject, preflight, prove
+from imagepatch.proof import PatchedFile, Prover, Subject
 from imagepatch.python_env import Ambiguous, Found, module_name
 from imagepatch.recipe import Recipe
-from imagepatch.support import Progress, real_path, sha256
+from imagepatch.support import real_path, sha256
 from imagepatch.workflows.must_run import Watch, edits_to_watch, must_run_checks
 
 InEngine = Callable[[], AbstractContextManager[str]]
 
 
-def check_proofs_can_run(stores: Stores, recipes: Sequence[Recipe], level: Level) -> None:
-    preflight(stores, [(recipe.probes, recipe.smoke) for recipe in recipes], level)
-
-
 def prove_plan(
-    stores: Stores,
+    prover: Prover,
     plan: Plan,
     image: InEngine,
     base: InEngine | None,
     subjects: Sequence[Subject],
     *,
-    level: Level,
     watch: Watch,
     platform: str,
-    progress: Progress,
     checks: list[Check],
 ) -> None:
     is_recording = (
-        watch != "off" and level != "static" and any(each.probes or each.smoke for each in subjects)
+        watch != "off" and prover.level != "static" and any(each.probes or each.smoke for each in subjects)
     )
     watched = edits_to_watch(plan, is_recording)
     placed = [edit for edits in watched.values() for edit in edits if edit.versions]
-    left_out = prove(
-        stores,
-        image,
-        base,
-        subjects,
-        level=level,
-        platform=platform,
-        progress=progress,
-        checks=checks,
-        watched=placed,
-    )
+    left_out = prover.prove(image, base, subjects, platform, checks, placed)
     checks += must_run_checks(
         plan, watched, watch, left_out, any(check.result is Result.FAILED for check in checks)
     )

@@ -20,13 +20,13 @@ from imagepatch.image import (
     runs_on,
 )
 from imagepatch.plan import Plan, plan_recipes
-from imagepatch.proof import Level, Runnable, Subject, has_due_baseline, require_platform
+from imagepatch.proof import Level, Prover, Runnable, Subject, has_due_baseline, prove_endpoint
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Progress
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import MUST_RUN, Watch
-from imagepatch.workflows.prove import check_proofs_can_run, demand_no_failure, prove_plan, subjects_of
+from imagepatch.workflows.prove import demand_no_failure, prove_plan, subjects_of
 from imagepatch.workflows.targets import image_files, named_files, platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
@@ -51,13 +51,14 @@ def verify_image(
     destinations = Destinations(options.tags, True, False, None, "") if options.tags else None
     if destinations:
         destinations.check(options.platform)
+    prover = Prover(stores, recipes, options.level, progress)
+    prover.check_before_opening(options.location)
     source = stores.open(options.location, options.platform)
-    require_platform(stores, source, options.level)
+    prover.check_can_run(source)
     if destinations:
         source = _whole(stores, source, options)
         preflight(stores, destinations, source, adds_layer=False)
     in_place = _place_to_attest(stores, source) if options.attest and not destinations else None
-    check_proofs_can_run(stores, recipes, options.level)
     consequence = "Nothing was promoted." if destinations else ""
     plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
     for image, plan in zip(source.images, plans, strict=True):
@@ -65,15 +66,13 @@ def verify_image(
         try:
             subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
             prove_plan(
-                stores,
+                prover,
                 plan,
                 partial(stores.in_engine, source, image),
                 None,
                 subjects,
-                level=options.level,
                 watch=options.watch,
                 platform=image.platform,
-                progress=progress,
                 checks=checks,
             )
         finally:
@@ -94,8 +93,6 @@ def verify_image(
 def verify_endpoint(
     stores: Stores, recipes: Sequence[Recipe], url: str, progress: Progress, report: Report
 ) -> None:
-    from imagepatch.proof import prove_endpoint
-
     subjects = [
         Subject(recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch())
         for recipe in recipes

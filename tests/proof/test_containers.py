@@ -174,7 +174,7 @@ def test_a_port_that_is_taken_is_the_surroundings_fault(shop, tmp_path):
             "exited with code 3 before it was ready\n.*\n  no weights",
         ),
         ("sleep 600", "not ready within 1 s .*refused"),
-        ("absent-program", "could not start .*absent-program"),
+        ("absent-program", "exited with code 127 before it was ready\n.*\n.*absent-program"),
     ],
     ids=["exits", "hangs", "absent"],
 )
@@ -189,6 +189,13 @@ def test_no_gpu_stops_the_build_before_a_layer_is_read(shop, tmp_path):
     assert "needs a GPU" in report["error"]["message"]
     assert "--verify cpu" in report["error"]["hint"]
     assert report["recipes"] == []
+
+
+@pytest.mark.parametrize("command", ["build", "verify"])
+def test_no_gpu_is_reported_before_an_image_of_the_engine_is_opened(engine, tmp_path, command):
+    recipe = write_recipe(tmp_path, probes=[{**PROBE, "gpus": ABSENT_GPU}])
+    image = ["--image"] * (command == "build") + ["docker-daemon:localhost/absent:1"]
+    assert "needs a GPU" in report_of(command, *image, "-r", recipe, exits=3)["error"]["message"]
 
 
 def test_a_device_that_is_no_gpu_is_found_out_inside_the_container(shop, tmp_path):
@@ -296,6 +303,24 @@ def test_other_engines_prove_it_too(any_engine, unique_tag, tmp_path):
     recipe = write_recipe(tmp_path, probes=[{**PROBE, "gpus": ABSENT_GPU}])
     assert "needs a GPU" in report_of("build", "-r", recipe, "--image", base, exits=3)["error"]["message"]
     assert any_engine.api.containers(all=True) == []
+
+
+def test_a_server_that_kills_its_parent_ends_at_once_with_or_without_the_engines_init(any_engine, tmp_path):
+    worker = "import os; print('the worker gives up'); os.kill(os.getppid(), 9)"
+    server = (
+        f"import subprocess, sys, time; subprocess.run([sys.executable, '-c', {worker!r}]); time.sleep(600)"
+    )
+    base = write_layout(tmp_path / "base", [python_layer(), package(SITE_PACKAGES)])
+    recipe = write_recipe(tmp_path, smoke=smoke(TOTAL, command=["python3", "-c", server], network="none"))
+    detail = check_named(report_of("build", "-r", recipe, "--image", base, exits=1), READY)["detail"]
+    assert "exited with code 137 before it was ready" in detail
+    assert "the worker gives up" in detail
+
+
+def test_without_an_init_the_server_is_the_first_process(shop, tmp_path):
+    command = ["sh", "-c", f"[ $$ = 1 ] && exec {' '.join(SERVE)}"]
+    report = shop.build(tmp_path, "--no-baseline", smoke=smoke(TOTAL, command=command, init=False))
+    assert results(report)["total"] == "passed"
 
 
 def test_a_server_that_drops_its_privileges_and_changes_folder_is_still_looked_into(engine, tmp_path):

@@ -86,8 +86,9 @@ def prove_gemma4(folder, base, tag, probe, command, settings):
     requests = [request("png"), {**request("jpeg"), "base_fails": CUDA_ERROR}]
     recipe["smoke"] = {"command": command, "requests": requests, **settings}
     (folder / "gemma4.yaml").write_text(json.dumps(recipe))
-    report = report_of("build", "-r", folder / "gemma4.yaml", "--image", base, "-t", tag)
+    report = report_of("build", "-r", folder / "gemma4.yaml", "--image", base, "-t", tag, "--must-run")
     assert report["recipes"][0]["edits"][0]["lines"] == [458]
+    assert report["recipes"][0]["edits"][0]["ran"] is True
     assert set(results(report).values()) == {"passed"}
     for name in ("probe (baseline)", "jpeg (baseline)"):
         assert CUDA_ERROR in check_named(report, name)["detail"]

@@ -190,7 +190,7 @@ def test_gpus_are_asked_for_by_device_request_and_then_by_cdi(gpus, count, ids, 
     (request,), (by_cdi,) = (way["DeviceRequests"] for way in requests_for(f"gpus: {gpus}"))
     assert (request["Count"], request["DeviceIDs"], request["Capabilities"]) == (count, ids, [["gpu"]])
     assert (by_cdi["Driver"], by_cdi["DeviceIDs"]) == ("cdi", names)
-    assert requests_for(f"gpus: {gpus}", True) == [{"Devices": [{"PathOnHost": name} for name in names]}]
+    assert requests_for(f"gpus: {gpus}", True) == [{"Devices": [], "DeviceRequests": [by_cdi]}]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Real engines: the machine's own, and private ones with the containerd store and with Podman."""
 
+import json
 import os
 import shutil
 import socket
@@ -99,16 +100,18 @@ def serving(command, address, registry, env):
         daemon.wait()
 
 
-@pytest.fixture(scope="session")
-def containerd_host(registry):
-    """DOCKER_HOST for a newer Docker with the containerd store."""
-    if not (NEWER_DOCKER / "usr/sbin/dockerd").exists():
+@contextmanager
+def private_docker(registry, newer, prefix=(), **settings):
+    """DOCKER_HOST for the machine's Docker, or for a newer one. `prefix` is a command that starts it."""
+    if newer and not (NEWER_DOCKER / "usr/sbin/dockerd").exists():
         pytest.skip(f"no Docker with the containerd store in {NEWER_DOCKER}: run .ci/install-engines")
-    env = {**os.environ, "PATH": f"{NEWER_DOCKER}/usr/sbin:{NEWER_DOCKER}/usr/bin:{os.environ['PATH']}"}
+    path = f"{NEWER_DOCKER}/usr/sbin:{NEWER_DOCKER}/usr/bin:" * newer + os.environ["PATH"]
+    env = {**os.environ, "PATH": path}
     with private_folder() as folder:
-        (folder / "daemon.json").write_text('{"features": {"containerd-snapshotter": true}}')
+        (folder / "daemon.json").write_text(json.dumps(settings))
         command = [
-            NEWER_DOCKER / "usr/sbin/dockerd",
+            *prefix,
+            NEWER_DOCKER / "usr/sbin/dockerd" if newer else need("dockerd"),
             f"--config-file={folder}/daemon.json",
             f"--data-root={folder}/data",
             f"--exec-root={folder}/exec",
@@ -121,8 +124,8 @@ def containerd_host(registry):
             yield host
 
 
-@pytest.fixture(scope="session")
-def podman_host(registry):
+@contextmanager
+def private_podman(registry, prefix=()):
     """DOCKER_HOST for Podman's socket, with a store of its own."""
     podman = need("podman")
     with private_folder() as folder:
@@ -140,8 +143,20 @@ def podman_host(registry):
         }
         store = [f"--root={folder}/data", f"--runroot={folder}/run", f"--tmpdir={folder}/tmp"]
         service = ["system", "service", "--time=0", f"unix://{folder}/podman.sock"]
-        with serving([podman, *store, *service], folder / "podman.sock", registry, env) as host:
+        with serving([*prefix, podman, *store, *service], folder / "podman.sock", registry, env) as host:
             yield host
+
+
+@pytest.fixture(scope="session")
+def containerd_host(registry):
+    with private_docker(registry, newer=True, features={"containerd-snapshotter": True}) as host:
+        yield host
+
+
+@pytest.fixture(scope="session")
+def podman_host(registry):
+    with private_podman(registry) as host:
+        yield host
 
 
 @pytest.fixture(params=["classic", "containerd", "podman"])

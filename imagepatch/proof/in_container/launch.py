@@ -7,11 +7,8 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -202,7 +199,8 @@ def _starts_of(pid: int) -> list[Start]:
     words = _read_proc(f"{pid}/cmdline").rstrip("\0").split("\0")
     variables = (entry.partition("=") for entry in _read_proc(f"{pid}/environ").split("\0"))
     env = {name: value for name, equals, value in variables if name and equals}
-    if not env or any(word.startswith("from multiprocessing.") for word in words):
+    # -SBc marks imagepatch's own init.
+    if not env or "-SBc" in words or any(word.startswith("from multiprocessing.") for word in words):
         return []
     try:
         folders = [os.path.realpath(f"/proc/{pid}/cwd"), env.get("PWD") or str(Path.cwd())]
@@ -210,18 +208,3 @@ def _starts_of(pid: int) -> list[Start]:
     except OSError:
         return []
     return [start for start in starts if start.python and Path(start.first_path).exists()]
-
-
-def stop_when_abandoned() -> None:
-    """Stdin ends when imagepatch is killed. Stop the server then, so that it does not keep the GPUs."""
-    sys.stdin.buffer.read()
-    # Podman can be set to share the host's processes, and then the first one is the host's init.
-    mounts = _read_proc("self/mountinfo")
-    if not mounts or mounts != _read_proc("1/mountinfo"):
-        return
-    _become(_status(1, "Uid"))
-    # The first process gets only the signals that it handles.
-    for target, number in ((1, signal.SIGTERM), (1, signal.SIGINT), (-1, signal.SIGKILL)):
-        with contextlib.suppress(OSError):
-            os.kill(target, number)
-        time.sleep(1)

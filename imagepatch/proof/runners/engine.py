@@ -1,104 +1,66 @@
-"""Where the container proofs of one run take place: an engine, and containers made from settings."""
+"""The runner for Docker and Podman."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
-from imagepatch.errors import SurroundingsError
 from imagepatch.image.stores.engine import Engine
-from imagepatch.proof.calls import call_of
-from imagepatch.proof.container_log import Output, new_output, quoted
+from imagepatch.proof.container_log import Output
 from imagepatch.proof.executed import Recording
-from imagepatch.proof.patched_recipe import Subject
-from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer, running
-from imagepatch.proof.runners.hardware import GPU_HINT, find_access
+from imagepatch.proof.runners.containers import running
+from imagepatch.proof.runners.hardware import find_access
+from imagepatch.proof.runners.runner import CannotStart, Container, Program, Runner, python_command
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import Hardware, Runtime
 from imagepatch.support import Progress
 
-# Stdin closes when imagepatch dies, however it dies, and the container ends with all that runs in it.
-_WAIT_FOR_STDIN = "import sys; sys.stdin.buffer.read()"
-_STATIC_HINT = "`--verify static` leaves out the container proofs."
 
-
-class Bench:
+class EngineRunner(Runner):
     def __init__(self, engine: Engine, variables: Variables, progress: Progress) -> None:
-        self.engine = engine
-        self.variables = variables
-        self.progress = progress
+        super().__init__(variables, progress, engine.platform)
         variables.engine_is_local = engine.api.base_url.startswith("http+docker://local")
-        self._access: dict[Hardware, dict[str, Any]] = {}
+        self._engine = engine
+        self._access_to = cache(partial(find_access, engine, variables))
 
-    def access_to(self, hardware: Hardware) -> dict[str, Any]:
-        if hardware not in self._access:
-            self._access[hardware] = find_access(self.engine, hardware, self.variables)
-        return self._access[hardware]
+    def require(self, hardware: Hardware) -> None:
+        self._access_to(hardware)
 
+    @contextmanager
     def start(
-        self, image: str, python: str, runtime: Runtime, output: Output, env: dict[str, str], **options: Any
-    ) -> AbstractContextManager[Container]:
-        """The runtime's variables win over `env`."""
+        self, image: str, program: Program, runtime: Runtime, output: Output, recording: Recording | None
+    ) -> Iterator[Container]:
+        words = self._words(image, program)
         host = {
             "Binds": [volume for volume in runtime.volumes if ":" in volume],
             "ShmSize": runtime.shm_size,
             "IpcMode": runtime.ipc,
             "NetworkMode": runtime.network or "default",
-            **self.access_to(runtime.hardware),
+            **self._access_to(runtime.hardware),
         }
-        return running(
-            self.engine,
-            image,
-            python,
-            output,
-            environment={**env, **dict(runtime.env)},
-            volumes=[volume for volume in runtime.volumes if ":" not in volume],
-            host_config={key: value for key, value in host.items() if value},
-            **options,
-        )
-
-    @contextmanager
-    def idle(
-        self, image: str, subject: Subject, runtime: Runtime, recording: Recording | None = None
-    ) -> Iterator[Container]:
-        """A container in which only calls run, with the GPUs confirmed. Its faults are the surroundings'."""
-        launch = subject.launch
-        options = {
-            "recording": recording,
-            "entrypoint": [subject.python, "-SBc", _WAIT_FOR_STDIN],
-            "working_dir": launch.working_dir,
-            "stdin_open": True,
+        config: dict[str, Any] = {
+            "Image": image,
+            "Entrypoint": words or [""],
+            "Env": [f"{name}={value}" for name, value in (program.env | dict(runtime.env)).items()],
+            "WorkingDir": program.working_dir,
+            "Volumes": {volume: {} for volume in runtime.volumes if ":" not in volume},
+            **dict.fromkeys(["OpenStdin", "AttachStdin", "StdinOnce"], program.ends_with_stdin),
         }
-        with new_output(self.variables) as output:
+        start = partial(running, self._engine, program.python, output, recording)
+        with ExitStack() as stack:
             try:
-                with self.start(
-                    image, subject.python, runtime, output, dict(launch.env), **options
-                ) as container:
-                    try:
-                        self._confirm_gpus(container, runtime.hardware.gpus_needed)
-                        yield container
-                    except NoAnswer as silence:
-                        ending = container.ending(patience=1)
-                        cause = f"the container {ending}" if ending else self.variables.mask(str(silence))
-                        cause += quoted("output", output.excerpt())
-                        raise SurroundingsError(
-                            f"{subject.python} does not run in the image: {cause}",
-                            f"The proofs need Python 3.8 or later: name it with `python:`. {_STATIC_HINT}",
-                        ) from None
-            except CannotStart as refusal:
-                raise SurroundingsError(
-                    f"The engine cannot start {subject.python} in the image for {subject.name}: "
-                    + self.variables.mask(str(refusal)),
-                    "Check the recipe's `python` and container settings, which hold on the engine's host. "
-                    + _STATIC_HINT,
-                ) from None
+                container = stack.enter_context(start(config, {**host, "Init": runtime.init}))
+            except CannotStart:
+                if not runtime.init:
+                    raise
+                # Packages of both engines can lack their init. Any other cause shows again.
+                config["Entrypoint"] = [*python_command(program.python, "init"), *words]
+                container = stack.enter_context(start(config, host))
+            container.words = words
+            yield container
 
-    @staticmethod
-    def _confirm_gpus(container: Container, needed: int) -> None:
-        if not needed:
-            return
-        found = container.call(call_of("gpus.count_gpus"))
-        if found["count"] < needed:
-            raise SurroundingsError(
-                f"A proof needs {needed} GPU{'s' * (needed > 1)}, but in the container {found['detail']}",
-                GPU_HINT,
-            )
+    def _words(self, image: str, program: Program) -> list[str]:
+        if program.entrypoint is not None:
+            return [*program.entrypoint, *(program.command or ())]
+        config = (self._engine.inspect(image) or {}).get("Config") or {}
+        return [*(config.get("Entrypoint") or ()), *(program.command or config.get("Cmd") or ())]

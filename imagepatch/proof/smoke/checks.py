@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from imagepatch.proof.container_log import Output, quoted, shorten
 from imagepatch.proof.patched_recipe import Subject
 from imagepatch.proof.results import Baseline, Entry, Ledger
-from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Exchange, Readiness, Request, read_exchange
+from imagepatch.recipe import Exchange, Readiness, Request
 from imagepatch.support import Progress, Task
 
 POLL_SECONDS = 3.0
@@ -132,9 +131,6 @@ class SmokeChecks:
         return cls(
             subject, ready, steps, ledger.enter("smoke", subject.name, "the server stays ready", left_out)
         )
-
-    def read_exchanges(self, variables: Variables) -> None:
-        self.exchanges = [read_exchange(step.request, variables) for step in self.steps]
 
     @property
     def entries(self) -> list[Entry]:

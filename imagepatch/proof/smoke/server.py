@@ -1,7 +1,7 @@
 """A smoke run in containers: the patched server first, and only when it is gone the base's."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,8 +12,7 @@ from imagepatch.proof.executed import Recording
 from imagepatch.proof.interpreter import check_imports, check_mounts
 from imagepatch.proof.patched_recipe import Runnable, Subject
 from imagepatch.proof.results import Entry, Ledger
-from imagepatch.proof.runners.containers import CannotStart, Container, NoAnswer
-from imagepatch.proof.runners.engine import Bench
+from imagepatch.proof.runners.runner import CannotStart, Container, NoAnswer, Program, Runner
 from imagepatch.proof.smoke.checks import (
     AFTERMATH_SECONDS,
     ServerGone,
@@ -32,7 +31,7 @@ Steps = list[tuple[Step, Exchange]]
 class ContainerTarget(Target):
     def __init__(self, run: "ServerRun", container: Container | str, log: Output) -> None:
         """In place of a container, why it could not start."""
-        super().__init__(run.server.ready, log, run.ledger, run.bench.progress)
+        super().__init__(run.server.ready, log, run.ledger, run.runner.progress)
         self._url = run.server.url
         self._container = container
 
@@ -60,7 +59,7 @@ class ContainerTarget(Target):
 class ServerRun:
     """The recipes that share one server's settings."""
 
-    bench: Bench
+    runner: Runner
     ledger: Ledger
     server: Server
     recipes: list[SmokeChecks] = field(default_factory=list)
@@ -74,7 +73,7 @@ class ServerRun:
         self._inspect_surroundings(image, self.imports)
         if self.ledger.has_failure:
             return
-        with new_output(self.bench.variables) as log:
+        with new_output(self.runner.variables) as log:
             with self._serving(image, log, recording) as target:
                 if await_ready(target, self.recipes) and self._check_imports(target):
                     send_requests(target, self.recipes)
@@ -86,7 +85,7 @@ class ServerRun:
 
     def _inspect_surroundings(self, image: str, imports: list[tuple[Subject, Entry]]) -> None:
         """Try the server's settings without the server, so that its failures are its own."""
-        with self.bench.idle(image, self._first, self.server.runtime) as container:
+        with self.runner.idle(image, self._first, self.server.runtime) as container:
             if container.call(call_of("client.port_answers", url=self.server.url)):
                 raise self._port_taken("answers before the server has started")
             for subject, entry in imports:
@@ -104,25 +103,16 @@ class ServerRun:
     def _serving(
         self, image: str, log: Output, recording: Recording | None = None
     ) -> Iterator[ContainerTarget]:
-        server = self.server
-        options: dict[str, Any] = {"command": server.command and list(server.command), "recording": recording}
-        if server.entrypoint is not None:
-            options["entrypoint"] = list(server.entrypoint) or [""]
         # Otherwise a traceback may wait in a buffer while the log is searched for it.
         env = {"PYTHONUNBUFFERED": "1"}
-        with ExitStack() as guards, ExitStack() as stack:
+        program = Program(self._first.python, self.server.entrypoint, self.server.command, env)
+        with ExitStack() as stack:
             container: Container | str
             try:
-                start = self.bench.start(image, self._first.python, server.runtime, log, env, **options)
+                start = self.runner.start(image, program, self.server.runtime, log, recording)
                 container = stack.enter_context(start)
             except CannotStart as refusal:
                 container = str(refusal)
-            else:
-                with suppress(NoAnswer):
-                    guard = container.begin(
-                        call_of("launch.stop_when_abandoned"), lambda channel, chunk: None
-                    )
-                    guards.enter_context(closing(guard))
             yield ContainerTarget(self, container, log)
 
     def _refuse_foreign_listener(self, container: Container) -> None:
@@ -136,12 +126,9 @@ class ServerRun:
         try:
             with target.container() as container:
                 self._refuse_foreign_listener(container)
-                config = container.inspect()
                 for subject, entry in self.imports:
                     if subject.python in pythons or self._first.interpreter is None:
-                        check_imports(
-                            container, subject, entry, [config["Path"], *config["Args"]], self.server.port
-                        )
+                        check_imports(container, subject, entry, container.words, self.server.port)
                     else:
                         check_imports(container, subject, entry, [])
         except ServerGone as gone:
@@ -167,7 +154,7 @@ class ServerRun:
             if self.server.runtime.shares_network:
                 self._inspect_surroundings(base, [])
             due = [entry for entry in entries if entry.is_due]
-            with new_output(self.bench.variables) as log:
+            with new_output(self.runner.variables) as log:
                 with self._serving(base, log) as target:
                     pending = self._run_baselines(target, pending)
                 self.ledger.keep(log, f"{self._first.name}-base-server", due)
