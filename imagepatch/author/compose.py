@@ -1,14 +1,14 @@
-"""From wished-for files to a recipe that is confirmed to make them."""
+"""From wanted files to a recipe that is confirmed to make them."""
 
 import posixpath
 import tempfile
 from pathlib import Path
 
-from imagepatch.author.derive import NotStructuralError, derive_edits
 from imagepatch.author.draft import Draft, Heading, Keys, keys_of
-from imagepatch.author.example import python_example, text_example
-from imagepatch.author.literal import derive_text_edits
-from imagepatch.author.wishes import FileWish, Wishes
+from imagepatch.author.infer.example import python_example, text_example
+from imagepatch.author.infer.python_edits import NotStructuralError, derive_edits
+from imagepatch.author.infer.text_edits import derive_text_edits
+from imagepatch.author.wanted_files import WantedFile, WantedFiles
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.formats import Record
 from imagepatch.plan import check_recipes, is_python, plan_recipes
@@ -23,27 +23,29 @@ _NOTHING_WRITTEN = "No recipe was written."
 
 
 def compose(
-    wishes: Wishes, heading: Heading, files: Files, launch: Launch, progress: Progress = SILENT
+    wanted: WantedFiles, heading: Heading, files: Files, launch: Launch, progress: Progress = SILENT
 ) -> Draft:
-    changing = [wish for wish in wishes.files if wish.needs_diff or not _is_met(wish, wish.before)]
+    changing = [target for target in wanted.files if target.needs_diff or not _is_met(target, target.before)]
     if not changing:
-        raise _nothing_to_do(wishes)
-    draft = Draft(heading, changing[0].file, notes=list(wishes.notes))
-    for wish in wishes.files:
-        if wish not in changing:
+        raise _nothing_to_do(wanted)
+    draft = Draft(heading, changing[0].file, notes=list(wanted.notes))
+    for target in wanted.files:
+        if target not in changing:
             reason = (
-                "the image has its change" if wish.before == wish.after else "only comments or layout change"
+                "the image has its change"
+                if target.before == target.after
+                else "only comments or layout change"
             )
-            draft.notes.append(f"Left out, as {reason}: {wish.file}")
-    if wishes.only_by_diff:
-        name = draft.side_file(wishes.diff, ".diff")
-        draft.edits.append({"patch": name, "strip": wishes.strip, "only": wishes.only_by_diff})
+            draft.notes.append(f"Left out, as {reason}: {target.file}")
+    if wanted.only_by_diff:
+        name = draft.side_file(wanted.diff, ".diff")
+        draft.edits.append({"patch": name, "strip": wanted.strip, "only": wanted.only_by_diff})
         draft.notes.append(f"Fell back to a diff, {name}, to delete or move files or change their mode.")
-    for wish in changing:
-        draft.require(wish.distribution)
-        if not wish.needs_diff:
-            with progress.task(f"Finding edits for {wish.file}"):
-                _add_edits(draft, wish)
+    for target in changing:
+        draft.require(target.distribution)
+        if not target.needs_diff:
+            with progress.task(f"Finding edits for {target.file}"):
+                _add_edits(draft, target)
     if len(changing) == 1:
         for example in draft.examples:
             del example["file"]
@@ -56,15 +58,15 @@ def compose(
     return draft
 
 
-def _is_met(wish: FileWish, content: bytes | None) -> bool:
-    if content is None or wish.after is None or not is_python(wish.path, content):
-        return content == wish.after
-    return same_tree(content, wish.after)
+def _is_met(target: WantedFile, content: bytes | None) -> bool:
+    if content is None or target.after is None or not is_python(target.path, content):
+        return content == target.after
+    return same_tree(content, target.after)
 
 
-def _nothing_to_do(wishes: Wishes) -> CheckError:
-    names = ", ".join(wish.file for wish in wishes.files[:5])
-    if all(wish.before == wish.after for wish in wishes.files):
+def _nothing_to_do(wanted: WantedFiles) -> CheckError:
+    names = ", ".join(target.file for target in wanted.files[:5])
+    if all(target.before == target.after for target in wanted.files):
         hint = "Check that the change was saved, and that this is the image that lacks it."
         return CheckError(f"nothing to change: {names} is like that in the image already", hint)
     return CheckError(
@@ -72,27 +74,27 @@ def _nothing_to_do(wishes: Wishes) -> CheckError:
     )
 
 
-def _add_edits(draft: Draft, wish: FileWish) -> None:
-    before, after = wish.before, wish.after
+def _add_edits(draft: Draft, target: WantedFile) -> None:
+    before, after = target.before, target.after
     assert after is not None
-    if before is not None and is_python(wish.path, before):
-        _check_syntax(wish.file, before, after)
+    if before is not None and is_python(target.path, before):
+        _check_syntax(target.file, before, after)
         try:
-            derivation = derive_edits(before, after, wish.path)
+            derivation = derive_edits(before, after, target.path)
         except NotStructuralError as reason:
-            strip = 0 if wish.file.startswith("/") else 1
-            name = draft.side_file(diff_bytes(before, after, wish.file, strip), ".diff")
+            strip = 0 if target.file.startswith("/") else 1
+            name = draft.side_file(diff_bytes(before, after, target.file, strip), ".diff")
             draft.edits.append({"patch": name} if strip else {"patch": name, "strip": strip})
-            draft.notes.append(f"Fell back to a diff, {name}, for {wish.file}: {reason}.")
+            draft.notes.append(f"Fell back to a diff, {name}, for {target.file}: {reason}.")
         else:
-            draft.edits += (keys_of(wish.file, edit) for edit in derivation.edits)
-            _add_example(draft, wish.file, python_example(before, derivation, wish.path))
+            draft.edits += (keys_of(target.file, edit) for edit in derivation.edits)
+            _add_example(draft, target.file, python_example(before, derivation, target.path))
     elif before is not None and (edits := derive_text_edits(before, after)):
-        draft.edits += (keys_of(wish.file, edit) for edit in edits)
-        _add_example(draft, wish.file, text_example(before, edits, wish.path))
+        draft.edits += (keys_of(target.file, edit) for edit in edits)
+        _add_example(draft, target.file, text_example(before, edits, target.path))
     else:
         overwrites = {} if before is None else {"overwrites": sha256(before)}
-        draft.edits.append({"file": wish.file, **overwrites, **_whole_content(draft, wish.file, after)})
+        draft.edits.append({"file": target.file, **overwrites, **_whole_content(draft, target.file, after)})
 
 
 def _check_syntax(file: str, before: bytes, after: bytes) -> None:
@@ -121,7 +123,7 @@ def _add_example(draft: Draft, file: str, example: tuple[str, str] | None) -> No
         draft.examples.append({"file": file, "before": example[0], "after": example[1]})
 
 
-def _confirm(draft: Draft, wishes: list[FileWish], files: Files, launch: Launch) -> None:
+def _confirm(draft: Draft, wanted: list[WantedFile], files: Files, launch: Launch) -> None:
     """The very text that will be printed goes through the loader, the planner and its own examples."""
     with tempfile.TemporaryDirectory(prefix="imagepatch-new-") as folder:
         for name, content in draft.side_files.items():
@@ -135,7 +137,7 @@ def _confirm(draft: Draft, wishes: list[FileWish], files: Files, launch: Launch)
             check_recipes([str(path)], [])
         except (CheckError, UsageError) as error:
             raise type(error)(error.message.replace(f"{folder}/", ""), error.hint) from None
-    for wish in wishes:
-        if not _is_met(wish, read_if_file(plan.workspace.files, wish.path)):
+    for target in wanted:
+        if not _is_met(target, read_if_file(plan.workspace.files, target.path)):
             hint = f"Please report it, and meanwhile use a `patch` edit. {_NOTHING_WRITTEN}"
-            raise CheckError(f"the edits that were found do not reproduce {wish.file}", hint)
+            raise CheckError(f"the edits that were found do not reproduce {target.file}", hint)

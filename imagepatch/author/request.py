@@ -11,7 +11,7 @@ from imagepatch.author.compose import compose
 from imagepatch.author.draft import Draft, Heading
 from imagepatch.author.logs import find_tracebacks
 from imagepatch.author.skeleton import skeleton
-from imagepatch.author.wishes import from_diff, from_edited
+from imagepatch.author.wanted_files import from_diff, from_edited
 from imagepatch.errors import UsageError
 from imagepatch.python_env import Environment, Launch
 from imagepatch.recipe import RecipeDocument
@@ -59,15 +59,15 @@ class Request:
         if self._tracebacks:
             return skeleton(self._tracebacks, heading, environment)
         if self._diff:
-            wishes = from_diff(environment, self._content, self._diff, self._strip, self._only, self._file)
+            wanted = from_diff(environment, self._content, self._diff, self._strip, self._only, self._file)
         else:
             assert self._file
             # PowerShell's `>` saves UTF-16, which Python does not read.
             is_wide = self._file.endswith(".py") and self._content.startswith(_UTF16_MARKS)
-            wishes = from_edited(
+            wanted = from_edited(
                 environment, self._file, _decoded(self._content).encode() if is_wide else self._content
             )
-        return compose(wishes, heading, files, launch, progress)
+        return compose(wanted, heading, files, launch, progress)
 
 
 def _check_name(name: str) -> None:

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from imagepatch.author import snippets
-from imagepatch.author.candidates import places_to_look
 from imagepatch.author.draft import Draft, Heading, keys_of
+from imagepatch.author.infer import snippets
+from imagepatch.author.infer.candidates import places_to_look
 from imagepatch.author.logs import Frame, Traceback
 from imagepatch.errors import CheckError
 from imagepatch.python_env import SITE_FOLDER_NAMES, Environment, Found, find_named

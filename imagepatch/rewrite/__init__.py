@@ -1,9 +1,13 @@
 """Source rewriting, bytes in and bytes out. Knows nothing of images."""
 
-from imagepatch.rewrite.apply import apply_edit, validate
-from imagepatch.rewrite.assertions import check_assertion
-from imagepatch.rewrite.diffs import FileDiff, diff_bytes, parse_diff, unified_diff
+from imagepatch.rewrite.check.assertions import check_assertion
+from imagepatch.rewrite.check.faults import unbound_names
+from imagepatch.rewrite.check.safety_net import review, same_tree
+from imagepatch.rewrite.diff.hunks import apply_hunks
+from imagepatch.rewrite.diff.lines import differences, split_lines
+from imagepatch.rewrite.diff.unified import FileDiff, diff_bytes, parse_diff, unified_diff
 from imagepatch.rewrite.document import Document, deep_code, read
+from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import (
     ANYWHERE,
     AddImport,
@@ -18,14 +22,10 @@ from imagepatch.rewrite.edits import (
     StructuralEdit,
     Where,
 )
-from imagepatch.rewrite.faults import unbound_names
-from imagepatch.rewrite.hunks import apply_hunks
 from imagepatch.rewrite.lexer import Span, outside_brackets
-from imagepatch.rewrite.lines import differences, split_lines
 from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, header, same
 from imagepatch.rewrite.patterns import read_pattern
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
-from imagepatch.rewrite.safety_net import review, same_tree
 from imagepatch.rewrite.scopes import named, spans
 from imagepatch.rewrite.search import find
 from imagepatch.rewrite.source import LINE_BREAK, Source

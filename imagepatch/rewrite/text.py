@@ -5,8 +5,8 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from imagepatch.formats import Outcome
+from imagepatch.rewrite.diff.lines import excerpt_of, nearest_passage, split_lines
 from imagepatch.rewrite.edits import EditError, ReplaceText
-from imagepatch.rewrite.lines import excerpt_of, nearest_passage, split_lines
 from imagepatch.rewrite.results import EditResult, Finding
 
 Span = tuple[int, int]

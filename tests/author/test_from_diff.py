@@ -1,11 +1,11 @@
 import pytest
 
 from imagepatch.author.compose import compose
-from imagepatch.author.wishes import from_diff
+from imagepatch.author.wanted_files import from_diff
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.launch import Launch
-from imagepatch.rewrite.diffs import diff_bytes
+from imagepatch.rewrite.diff.unified import diff_bytes
 from tests.author.trees import HEADING, LAUNCH, SITE, image_of, planned
 
 FILES = image_of(
@@ -91,8 +91,8 @@ def test_a_checkout_in_the_working_directory_does_not_decide_the_paths(editable)
     )
     launch = Launch(working_dir="/src")
     diff = FIX + b"".join(diff_bytes(b"a\n", b"b\n", name) for name in others)
-    wishes = from_diff(Environment(files, launch), diff, "pr.diff", None, (), None)
-    draft = compose(wishes, HEADING, files, launch)
+    wanted = from_diff(Environment(files, launch), diff, "pr.diff", None, (), None)
+    draft = compose(wanted, HEADING, files, launch)
     assert ([edit["file"] for edit in draft.edits], draft.requires) == (["pkg/a.py"], {"pkg": ">=1.0"})
 
 
@@ -107,5 +107,5 @@ def test_the_tests_of_another_package_are_not_those_of_the_diff(folder):
     files = image_of({"pkg/__init__.py": b"", "pkg/a.py": b"x = f(1)\n", "tests/__init__.py": b""})
     diff = diff_bytes(b"x = f(1)\n", b"x = f(2)\n", f"{folder}pkg/a.py")
     diff += b"".join(diff_bytes(b"a\n", b"b\n", f"tests/test_{number}.py") for number in range(3))
-    wishes = from_diff(Environment(files, LAUNCH), diff, "pr.diff", None, (), None)
-    assert [wish.file for wish in wishes.files] == ["pkg/a.py"]
+    wanted = from_diff(Environment(files, LAUNCH), diff, "pr.diff", None, (), None)
+    assert [target.file for target in wanted.files] == ["pkg/a.py"]

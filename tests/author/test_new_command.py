@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from imagepatch.rewrite.diffs import unified_diff
+from imagepatch.rewrite.diff.unified import unified_diff
 from tests.support.images import layer, write_layout
 from tests.support.programs import imagepatch, report_of
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imagepatch.author.compose import compose
 from imagepatch.author.draft import Heading
-from imagepatch.author.wishes import from_edited
+from imagepatch.author.wanted_files import from_edited
 from imagepatch.plan.planner import plan_recipes
 from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.launch import Launch

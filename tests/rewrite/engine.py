@@ -1,10 +1,10 @@
 """Runs edits, written as in a recipe, on one file's content."""
 
 from imagepatch.formats.outcomes import Outcome
-from imagepatch.rewrite.apply import apply_edit, validate
+from imagepatch.rewrite.check.safety_net import review
+from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, Where
 from imagepatch.rewrite.results import EditResult
-from imagepatch.rewrite.safety_net import review
 
 
 def edit_of(keys):

@@ -1,7 +1,7 @@
 import pytest
 
-from imagepatch.rewrite import codemod
-from imagepatch.rewrite.codemod import check_codemod, run_codemod
+from imagepatch.rewrite.codemods import user as codemod
+from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
 from imagepatch.rewrite.edits import Codemod, EditError
 
 RENAME = "return new.with_changes(value='b') if new.value == 'a' else new"

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import pytest
 
-from imagepatch.rewrite.diffs import diff_bytes, parse_diff, unified_diff
+from imagepatch.rewrite.diff.hunks import apply_hunks
+from imagepatch.rewrite.diff.lines import split_lines
+from imagepatch.rewrite.diff.unified import diff_bytes, parse_diff, unified_diff
 from imagepatch.rewrite.edits import EditError
-from imagepatch.rewrite.hunks import apply_hunks
-from imagepatch.rewrite.lines import split_lines
 from tests.support.programs import need
 
 SIMPLE = b"--- a/x.py\n+++ b/x.py\n@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n"

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from imagepatch.rewrite.diffs import diff_bytes, parse_diff
-from imagepatch.rewrite.hunks import apply_hunks
+from imagepatch.rewrite.diff.hunks import apply_hunks
+from imagepatch.rewrite.diff.unified import diff_bytes, parse_diff
 
 BODY = b"    a\n    b\n    c\n    bug\n    d\n    e\n    f\n"
 FIXED = BODY.replace(b"bug", b"fix")

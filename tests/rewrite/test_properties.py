@@ -10,7 +10,7 @@ from collections import Counter
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from imagepatch.rewrite.apply import apply_edit, validate
+from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import Delete, EditError, Insert, Replace
 
 # fmt: off

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from imagepatch.rewrite.apply import apply_edit, validate
-from imagepatch.rewrite.assertions import check_assertion
+from imagepatch.rewrite.check.assertions import check_assertion
+from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import AddImport, Assertion, Delete, EditError, Insert, Replace, Where
 
 CPU = Replace("$X.numpy()", "$X.cpu().numpy()")

@@ -1,6 +1,6 @@
 import pytest
 
-from imagepatch.rewrite.safety_net import review, same_tree
+from imagepatch.rewrite.check.safety_net import review, same_tree
 
 TYPING = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from a import T\n"
 TWO = "def f():\n    {}\n    pass\ndef g():\n    return n\n"

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from imagepatch.rewrite.diff_model import Hunk
+from imagepatch.rewrite.diff.model import Hunk
 
 _DEFINITION = re.compile(rb"\s*(class|def|async def)\s")
 _TOP_LEVEL = re.compile(rb"[A-Za-z_$]")
 
 
-class Place(NamedTuple):
+class HunkPlace(NamedTuple):
     start: int
     end: int
     done: bool
@@ -21,7 +21,7 @@ class Place(NamedTuple):
     """How far below the line that the hunk names."""
 
 
-def find_places(hunks: Sequence[Hunk], lines: list[bytes]) -> list[list[Place]]:
+def find_places(hunks: Sequence[Hunk], lines: list[bytes]) -> list[list[HunkPlace]]:
     """For each hunk, the places that the evidence leaves. Nearness alone is no evidence.
 
     Both sides are searched together. Otherwise a hunk that is done would go on to patch a twin of its code.
@@ -50,13 +50,13 @@ def find_places(hunks: Sequence[Hunk], lines: list[bytes]) -> list[list[Place]]:
     return places
 
 
-def _fits(hunk: Hunk, lines: list[bytes], index: dict[bytes, list[int]]) -> list[Place]:
-    def side(wanted: list[bytes], named_start: int, done: bool) -> list[Place]:
+def _fits(hunk: Hunk, lines: list[bytes], index: dict[bytes, list[int]]) -> list[HunkPlace]:
+    def side(wanted: list[bytes], named_start: int, done: bool) -> list[HunkPlace]:
         if not wanted:
-            return [] if lines else [Place(0, 0, done, 0)]
+            return [] if lines else [HunkPlace(0, 0, done, 0)]
         rarest = min(range(len(wanted)), key=lambda number: len(index.get(wanted[number], ())))
         return [
-            Place(start, start + len(wanted), done, start - named_start)
+            HunkPlace(start, start + len(wanted), done, start - named_start)
             for start in (number - rarest for number in index.get(wanted[rarest], ()))
             if (start == 0 if hunk.at_start else start >= 0)
             and (not hunk.at_end or start + len(wanted) == len(lines))
@@ -67,7 +67,7 @@ def _fits(hunk: Hunk, lines: list[bytes], index: dict[bytes, list[int]]) -> list
     if len(hunk.old) > len(hunk.new):
         shorter, longer = longer, shorter
 
-    def is_part_of_longer(place: Place) -> bool:
+    def is_part_of_longer(place: HunkPlace) -> bool:
         before = bisect_right(longer, place.start, key=lambda other: other.start)
         if before == 0 or longer[before - 1].end < place.end:
             return False
@@ -77,7 +77,7 @@ def _fits(hunk: Hunk, lines: list[bytes], index: dict[bytes, list[int]]) -> list
     return sorted(longer + [place for place in shorter if not is_part_of_longer(place)])
 
 
-def _in_order(places: list[list[Place]]) -> list[list[Place]]:
+def _in_order(places: list[list[HunkPlace]]) -> list[list[HunkPlace]]:
     """Drop the places that would put hunks out of order, unless code has moved so that all would."""
     narrowed = []
     earliest = 0
@@ -107,7 +107,9 @@ def _headings(lines: list[bytes]) -> list[tuple[bytes, bytes]]:
     return headings
 
 
-def _under_heading(hunk: Hunk, found: list[Place], headings: list[tuple[bytes, bytes]]) -> list[Place]:
+def _under_heading(
+    hunk: Hunk, found: list[HunkPlace], headings: list[tuple[bytes, bytes]]
+) -> list[HunkPlace]:
     """Drop the places outside the definition that the hunk's `@@` line names, if the file still has it."""
     first = next((line for line in hunk.old if line.strip()), b"")
     if (

@@ -10,7 +10,7 @@ from typing import Any
 
 import libcst
 
-from imagepatch.rewrite.lines import differences
+from imagepatch.rewrite.diff.lines import differences
 
 # libcst recurses once or more for each operand and each `elif`, in Python and in its native parser.
 STACK_BYTES = 512 << 20

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from imagepatch.author import snippets
-from imagepatch.author.alignment import Aligner, Gap, size
+from imagepatch.author.infer import snippets
+from imagepatch.author.infer.alignment import Aligner, Gap, size
 from imagepatch.rewrite import (
     COMMA_SLOTS,
     LINE_SLOTS,

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from imagepatch.formats import Outcome
-from imagepatch.rewrite.diff_model import FileDiff, Hunk
-from imagepatch.rewrite.hunk_places import Place, find_places
-from imagepatch.rewrite.lines import excerpt_of, nearest_passage, split_lines
+from imagepatch.rewrite.diff.hunk_places import HunkPlace, find_places
+from imagepatch.rewrite.diff.lines import excerpt_of, nearest_passage, split_lines
+from imagepatch.rewrite.diff.model import FileDiff, Hunk
 from imagepatch.rewrite.results import EditResult, Finding
 
 MAX_PLACES_SHOWN = 10
@@ -89,20 +89,22 @@ def _whole_file(diff: FileDiff, source: bytes, path: str) -> EditResult:
     return EditResult(Outcome.DRIFTED, source, finding=finding)
 
 
-def _places_in_known_file(diff: FileDiff, source: bytes) -> list[list[Place]] | None:
+def _places_in_known_file(diff: FileDiff, source: bytes) -> list[list[HunkPlace]] | None:
     """Where git's `index` line names this very content, the hunks' line numbers leave no doubt."""
     name = hashlib.sha1(b"blob %d\0%s" % (len(source), source), usedforsecurity=False).hexdigest()
     for known, done in ((diff, False), (diff.reversed(), True)):
         if len(known.old_blob) >= 7 and name.startswith(known.old_blob):
             lines = split_lines(source)
-            places = [Place(hunk.old_start, hunk.old_start + len(hunk.old), done, 0) for hunk in known.hunks]
+            places = [
+                HunkPlace(hunk.old_start, hunk.old_start + len(hunk.old), done, 0) for hunk in known.hunks
+            ]
             if all(lines[p.start : p.end] == hunk.old for p, hunk in zip(places, known.hunks, strict=True)):
                 return [[place] for place in places]
     return None
 
 
 def _unplaced(
-    name: str, hunk: Hunk, found: list[Place], lines: list[bytes], path: str
+    name: str, hunk: Hunk, found: list[HunkPlace], lines: list[bytes], path: str
 ) -> tuple[Outcome, Finding]:
     if found:
         shown = tuple(
@@ -123,7 +125,7 @@ def _unplaced(
     return Outcome.DRIFTED, Finding(message, _REMAKE, nearest_passage(hunk.old, lines, hunk.old_start))
 
 
-def _clash(placed: Sequence[tuple[Place, Hunk]]) -> Place | None:
+def _clash(placed: Sequence[tuple[HunkPlace, Hunk]]) -> HunkPlace | None:
     """Hunks may share context, but neither may change a line that the other has."""
     for (first, upper), (second, lower) in itertools.pairwise(placed):
         below = next(number for number, (tag, _) in enumerate(reversed(upper.lines)) if tag != " ")
@@ -132,7 +134,7 @@ def _clash(placed: Sequence[tuple[Place, Hunk]]) -> Place | None:
     return None
 
 
-def _patched(lines: list[bytes], placed: Sequence[tuple[Place, Hunk]], own_endings: bool) -> bytes:
+def _patched(lines: list[bytes], placed: Sequence[tuple[HunkPlace, Hunk]], own_endings: bool) -> bytes:
     out: list[bytes] = []
     copied = 0
     for place, hunk in placed:

@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import Any
 
 from imagepatch.formats import Excerpt
+from imagepatch.rewrite.check.faults import Function, Names, duplicates, rewritten, unbound_names
 from imagepatch.rewrite.document import HOST, Document, collector_paused, deep_code, describe, read
-from imagepatch.rewrite.faults import Function, Names, duplicates, rewritten, unbound_names
 from imagepatch.rewrite.nodes import same
 from imagepatch.rewrite.parsing import compiling
 from imagepatch.rewrite.patterns import QUOTING

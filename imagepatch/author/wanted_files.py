@@ -25,7 +25,7 @@ class _Fit(IntEnum):
 
 
 @dataclass(frozen=True)
-class FileWish:
+class WantedFile:
     """A content of None is no file."""
 
     file: str
@@ -38,8 +38,8 @@ class FileWish:
 
 
 @dataclass
-class Wishes:
-    files: list[FileWish] = field(default_factory=list)
+class WantedFiles:
+    files: list[WantedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     diff: bytes = b""
     strip: int = 1
@@ -47,14 +47,14 @@ class Wishes:
     @property
     def only_by_diff(self) -> list[str]:
         """The `only` globs for the files that need the user's diff."""
-        return [glob.escape(wish.file) for wish in self.files if wish.needs_diff]
+        return [glob.escape(target.file) for target in self.files if target.needs_diff]
 
 
-def from_edited(environment: Environment, file: str, content: bytes) -> Wishes:
+def from_edited(environment: Environment, file: str, content: bytes) -> WantedFiles:
     """The file must exist: a misspelt name would otherwise give a recipe that fixes nothing."""
-    wish = _wish(environment, file, content)
-    assert wish.before is not None
-    return Wishes([replace(wish, after=_as_the_image_saves_it(wish.before, content))])
+    target = _wanted_file(environment, file, content)
+    assert target.before is not None
+    return WantedFiles([replace(target, after=_as_the_image_saves_it(target.before, content))])
 
 
 def _as_the_image_saves_it(before: bytes, edited: bytes) -> bytes:
@@ -72,17 +72,17 @@ def from_diff(
     strip: int | None,
     only: Sequence[str],
     file: str | None,
-) -> Wishes:
+) -> WantedFiles:
     """`file` names the one file that the diff is for, whatever the diff calls it."""
     if file:
         diff, *others = parse_diff(content, 0)
         if others or not diff.hunks or not diff.new_path:
             raise UsageError("with --file, the diff must change the lines of one file", "Leave out --file.")
-        return Wishes([_patched(environment, diff, file, file, source)])
+        return WantedFiles([_patched(environment, diff, file, file, source)])
     if strip is None:
         strips = (1, 0, *range(2, MOST_STRIP))
         strip = max(strips, key=lambda each: _fits(environment, parse_diff(content, each)))
-    wishes = Wishes(diff=content, strip=strip)
+    wanted = WantedFiles(diff=content, strip=strip)
     diffs = parse_diff(content, strip)
     for pattern in only:
         if not any(diff.is_selected_by(pattern) for diff in diffs):
@@ -94,14 +94,14 @@ def from_diff(
         if only and not any(diff.is_selected_by(pattern) for pattern in only):
             continue
         if only or diff.is_compiled or _fit(environment, diff) >= least:
-            wishes.files += _wishes_of(environment, diff, source)
+            wanted.files += _files_of(environment, diff, source)
         else:
             left_out.append(diff.path)
-    if not wishes.files:
+    if not wanted.files:
         hint = "Check the image. Set --strip, or for a diff of one file name that with --file."
         raise CheckError(f"the image has none of the files of {source}: {', '.join(left_out[:5])}", hint)
-    wishes.notes += (f"Left out, as it is in no package of the image: {path}" for path in left_out)
-    return wishes
+    wanted.notes += (f"Left out, as it is in no package of the image: {path}" for path in left_out)
+    return wanted
 
 
 def _fits(environment: Environment, diffs: list[FileDiff]) -> list[_Fit]:
@@ -125,18 +125,18 @@ def _fit(environment: Environment, diff: FileDiff) -> _Fit:
     return _Fit.LOOSE_FILE if COMMON_NAME.match(top) else _Fit.PACKAGE
 
 
-def _wishes_of(environment: Environment, diff: FileDiff, source: str) -> list[FileWish]:
+def _files_of(environment: Environment, diff: FileDiff, source: str) -> list[WantedFile]:
     if diff.refusal:
         raise UsageError(f"{source}: {diff.refusal}", _LEAVE_OUT)
     old, new = diff.old_path or diff.path, diff.path
-    wish = _patched(environment, diff, old, new, source)
+    target = _patched(environment, diff, old, new, source)
     if old == new or diff.is_copy:
-        return [wish]
-    return [_wish(environment, old, None, needs_diff=True), wish]
+        return [target]
+    return [_wanted_file(environment, old, None, needs_diff=True), target]
 
 
-def _patched(environment: Environment, diff: FileDiff, old: str, new: str, source: str) -> FileWish:
-    start = _wish(environment, old, None, may_be_new=diff.old_path is None)
+def _patched(environment: Environment, diff: FileDiff, old: str, new: str, source: str) -> WantedFile:
+    start = _wanted_file(environment, old, None, may_be_new=diff.old_path is None)
     result = apply_hunks(diff, start.before or b"", start.path)
     if not result.outcome.ok:
         report = edit_report(start.path, result.outcome, result.finding)
@@ -144,26 +144,26 @@ def _patched(environment: Environment, diff: FileDiff, old: str, new: str, sourc
         raise CheckError(describe(report), f"Make the change in a copy from `imagepatch cat`. {_LEAVE_OUT}")
     changes_mode = diff.new_mode is not None and diff.new_mode != (diff.old_mode or 0o644)
     needs_diff = old != new or diff.new_path is None or changes_mode
-    return _wish(
+    return _wanted_file(
         environment, new, result.source if diff.new_path else None, may_be_new=True, needs_diff=needs_diff
     )
 
 
-def _wish(
+def _wanted_file(
     environment: Environment,
     file: str,
     after: bytes | None,
     *,
     may_be_new: bool = False,
     needs_diff: bool = False,
-) -> FileWish:
+) -> WantedFile:
     place = environment.locate(file)
     if isinstance(place, Found):
         before = environment.files.read(place.path)
-        return FileWish(file, place.path, before, after, place.distribution, needs_diff)
+        return WantedFile(file, place.path, before, after, place.distribution, needs_diff)
     if may_be_new and isinstance(place, Missing) and place.new_path:
         package = environment.locate(f"{file.partition('/')[0]}/__init__.py")
         distribution = package.distribution if isinstance(package, Found) else None
-        return FileWish(file, place.new_path, None, after, distribution, needs_diff)
+        return WantedFile(file, place.new_path, None, after, distribution, needs_diff)
     hint = "Check the path and the image. Where the image has several interpreters, name one with --python."
     raise CheckError(why_not_found(file, place).message, hint)

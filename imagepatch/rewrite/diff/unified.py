@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from imagepatch.formats import quoted_path
-from imagepatch.rewrite.diff_model import FileDiff
-from imagepatch.rewrite.diff_parser import DiffParser
-from imagepatch.rewrite.diff_series import net_changes, tagged_lines
+from imagepatch.rewrite.diff.lines import Difference, differences, split_lines
+from imagepatch.rewrite.diff.model import FileDiff
+from imagepatch.rewrite.diff.parser import DiffParser
+from imagepatch.rewrite.diff.series import net_changes, tagged_lines
 from imagepatch.rewrite.edits import EditError
-from imagepatch.rewrite.lines import Difference, differences, split_lines
 
 __all__ = ["FileDiff", "diff_bytes", "parse_diff", "unified_diff"]
 

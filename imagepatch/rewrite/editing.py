@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from imagepatch.formats import Outcome
-from imagepatch.rewrite.assertions import validate_assertion
+from imagepatch.rewrite.check.assertions import validate_assertion
+from imagepatch.rewrite.check.drift import UPDATE, excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.document import Document, collector_paused, deep_code, describe, read, read_or_refuse
-from imagepatch.rewrite.drift import UPDATE, excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import (
     AddImport,
     Assertion,
@@ -34,7 +34,7 @@ def validate(edit: SourceEdit | Assertion) -> None:
     if isinstance(edit, Assertion):
         validate_assertion(edit)
     elif isinstance(edit, Codemod):
-        from imagepatch.rewrite.codemod import check_codemod
+        from imagepatch.rewrite.codemods.user import check_codemod
 
         check_codemod(edit)
     elif isinstance(edit, ReplaceText):
@@ -47,7 +47,7 @@ def validate(edit: SourceEdit | Assertion) -> None:
 
 def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
     if isinstance(edit, Codemod):
-        from imagepatch.rewrite.codemod import run_codemod
+        from imagepatch.rewrite.codemods.user import run_codemod
 
         return run_codemod(edit, source, path)
     if isinstance(edit, ReplaceText):

@@ -4,9 +4,9 @@ import codecs
 import re
 from dataclasses import replace
 
-from imagepatch.rewrite.diff_model import FileDiff, Hunk, Tag
+from imagepatch.rewrite.diff.lines import split_lines
+from imagepatch.rewrite.diff.model import FileDiff, Hunk, Tag
 from imagepatch.rewrite.edits import EditError
-from imagepatch.rewrite.lines import split_lines
 
 _NUMBERS = rb"(\d{1,9})(?:,(\d{1,9}))?"
 _HUNK = re.compile(rb"@@ -" + _NUMBERS + rb" \+" + _NUMBERS + rb" @@ ?(.*)")

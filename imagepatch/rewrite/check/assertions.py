@@ -1,7 +1,7 @@
 """Whether a file has, or lacks, a pattern."""
 
+from imagepatch.rewrite.check.drift import excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.document import Document, collector_paused, deep_code, read_or_refuse
-from imagepatch.rewrite.drift import excerpts, located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import Assertion, EditError
 from imagepatch.rewrite.patterns import Pattern, read_pattern
 from imagepatch.rewrite.results import Finding, RefusalError

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from imagepatch.errors import did_you_mean
 from imagepatch.formats import Outcome
+from imagepatch.rewrite.diff.lines import differences, split_lines
 from imagepatch.rewrite.edits import Codemod, EditError
-from imagepatch.rewrite.lines import differences, split_lines
 from imagepatch.rewrite.results import EditResult, Finding
 
 TIME_LIMIT_SECONDS = 300
@@ -69,7 +69,7 @@ def _run_workers(edit: Codemod, source: bytes, path: str) -> list[dict[str, str]
         request = {"filename": edit.filename, "name": edit.name, "path": path}
         request |= {"code": edit.code.decode("latin-1"), "source": source.decode("latin-1")}
         (folder / "request").write_text(json.dumps(request))
-        import_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+        import_path = os.pathsep.join([str(Path(__file__).parents[3]), *filter(None, sys.path)])
         workers = []
         for seed in HASH_SEEDS:
             # What the first run prints goes to stderr, for whoever is debugging it.
@@ -79,7 +79,7 @@ def _run_workers(edit: Codemod, source: bytes, path: str) -> list[dict[str, str]
                     sys.executable,
                     "-P",
                     "-m",
-                    "imagepatch.rewrite.codemod_worker",
+                    "imagepatch.rewrite.codemods.user_worker",
                     folder / "request",
                     folder / seed,
                 ],

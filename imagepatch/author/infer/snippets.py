@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from imagepatch.author.alignment import Aligner, size
+from imagepatch.author.infer.alignment import Aligner, size
 from imagepatch.rewrite import (
     COMMA_SLOTS,
     LINE_BREAK,

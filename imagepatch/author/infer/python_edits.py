@@ -5,8 +5,8 @@ The first difference is closed, then the next, until none is left. The engine it
 
 from dataclasses import dataclass, field, replace
 
-from imagepatch.author.alignment import Aligner, Gap, closed
-from imagepatch.author.candidates import Candidate, candidates
+from imagepatch.author.infer.alignment import Aligner, Gap, closed
+from imagepatch.author.infer.candidates import Candidate, candidates
 from imagepatch.formats import Outcome
 from imagepatch.rewrite import (
     AddImport,

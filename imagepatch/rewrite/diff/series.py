@@ -6,9 +6,9 @@ Taken one by one, they could not be recognised as done: a later commit may rewri
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from imagepatch.rewrite.diff_model import FileDiff, Hunk, Tag
+from imagepatch.rewrite.diff.lines import Difference, differences
+from imagepatch.rewrite.diff.model import FileDiff, Hunk, Tag
 from imagepatch.rewrite.edits import EditError
-from imagepatch.rewrite.lines import Difference, differences
 
 
 def net_changes(commits: Sequence[Sequence[FileDiff]]) -> list[FileDiff]:

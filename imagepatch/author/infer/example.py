@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from imagepatch.author.derive import Derivation
+from imagepatch.author.infer.python_edits import Derivation
 from imagepatch.formats import Outcome
 from imagepatch.rewrite import (
     Document,

@@ -1,0 +1,1 @@
+"""Finding the edits that turn one file into another."""

@@ -1,0 +1,1 @@
+"""Confirming an edit, and explaining one that fails."""

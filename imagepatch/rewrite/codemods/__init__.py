@@ -1,0 +1,1 @@
+"""The libcst transformers that write each edit. Only a run that edits imports libcst."""

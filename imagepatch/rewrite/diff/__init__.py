@@ -1,0 +1,1 @@
+"""Unified diffs: parsing, applying and writing them."""
