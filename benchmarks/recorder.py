@@ -9,6 +9,7 @@ import json
 import subprocess
 import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 import docker
@@ -91,13 +92,21 @@ def main():
     parser.add_argument("image", help="made by `python -m tests.real_servers.images vllm:0.19.0`")
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--requests", type=int, default=40)
+    parser.add_argument(
+        "--together", action="store_true", help="on a busy machine, so that both meet one load"
+    )
     options = parser.parse_args()
     client, archive = docker.from_env(), recorder_archive(options.image)
     runs = {"off": [], "on": []}
     for number in range(options.rounds):
-        for name in sorted(runs, reverse=number % 2 == 1):
-            runs[name].append(serve(client, options.image, name == "on" and archive, options.requests))
-            print(name, *(f"{seconds:.1f}" for seconds in runs[name][-1]), flush=True)
+        with ThreadPoolExecutor(2 if options.together else 1) as pool:
+            started = {
+                name: pool.submit(serve, client, options.image, name == "on" and archive, options.requests)
+                for name in sorted(runs, reverse=number % 2 == 1)
+            }
+        for name, run in started.items():
+            runs[name].append(run.result())
+            print(name, *(f"{seconds:.1f}" for seconds in run.result()), flush=True)
     for index, phase in enumerate(("start", "requests")):
         off, on = (median(run[index] for run in runs[name]) for name in runs)
         print(f"{phase}: {off:.1f} CPU seconds without the recorder, {on:.1f} with it: {on / off - 1:+.1%}")

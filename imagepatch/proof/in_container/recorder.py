@@ -21,6 +21,7 @@ LOG = ""
 FILES: dict[str, dict[str, Any]] = {}
 """By real path: its `number`, `size`, `sha256`, and `marks`, which gives the number of each place."""
 SIZES: set[int] = set()
+known: dict[str, dict[str, Any] | None] = {}
 noted: set[Any] = set()
 marked: list[Any] = []
 
@@ -50,10 +51,15 @@ ran._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def watched(filename: Any) -> dict[str, Any] | None:
-    try:
-        return FILES.get(os.path.realpath(filename)) if os.stat(filename).st_size in SIZES else None
-    except (OSError, TypeError, ValueError):
-        return None
+    """A server loads thousands of files, so each costs one system call."""
+    if filename not in known:
+        try:
+            is_near = filename[0] != "<" and os.stat(filename).st_size in SIZES
+            known[filename] = FILES.get(os.path.realpath(filename)) if is_near else None
+        except (OSError, LookupError, TypeError, ValueError):
+            return None
+    # A relative name may mean another file the next time.
+    return known.get(filename) if filename[0] in "/<" else known.pop(filename, None)
 
 
 def add_marks(tree: Any, marks: dict[str, int]) -> None:
