@@ -2,7 +2,7 @@
 
 from imagepatch.image.cache import SECTIONS, Cache, parse_size
 from imagepatch.image.derived_image import derive
-from imagepatch.image.destinations import Destinations, Published, preflight, publish
+from imagepatch.image.destinations import Destinations, preflight, publish
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.layers.tar_writer import write_tar
 from imagepatch.image.location import InEngine, InRegistry, parse_location
@@ -25,7 +25,6 @@ __all__ = [
     "ImageFiles",
     "InEngine",
     "InRegistry",
-    "Published",
     "Reference",
     "Repository",
     "Source",

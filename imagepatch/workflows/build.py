@@ -7,31 +7,23 @@ from functools import cache, partial
 
 from imagepatch import __version__
 from imagepatch.errors import ImagepatchError
-from imagepatch.formats import BaseReport, Check, ImageReport, RecordedBase, Report
-from imagepatch.image import (
-    Destinations,
-    Image,
-    Published,
-    Source,
-    Stores,
-    derive,
-    preflight,
-    publish,
-)
+from imagepatch.formats import BaseReport, ImageReport, RecordedBase, Report
+from imagepatch.image import Destinations, Image, Source, Stores, derive, preflight, publish
 from imagepatch.plan import Plan, check_written, plan_recipes
 from imagepatch.proof import Level, Prover
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
-from imagepatch.support import Changes, Files, Progress
+from imagepatch.support import Changes, Files
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import Watch
 from imagepatch.workflows.prove import (
     InEngine,
+    checks_that_must_pass,
     demand_no_failure,
     prove_plan,
     subjects_of,
 )
-from imagepatch.workflows.targets import image_files, named_files, platform_label
+from imagepatch.workflows.targets import image_files, named_files, plan_image, platform_label
 
 NOTHING_BUILT = "Nothing was built."
 
@@ -40,12 +32,12 @@ NOTHING_BUILT = "Nothing was built."
 class BuildOptions:
     location: str
     destinations: Destinations
-    platform: str = "linux/amd64"
-    allow_unpinned: bool = False
-    level: Level = "all"
-    baseline: bool = True
-    attest: bool = False
-    watch: Watch = "on"
+    platform: str
+    allow_unpinned: bool
+    level: Level
+    baseline: bool
+    attest: bool
+    watch: Watch
 
 
 @dataclass(frozen=True)
@@ -59,11 +51,9 @@ class Patched:
     """All that the new layer holds."""
 
 
-def build_image(
-    stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, progress: Progress, report: Report
-) -> Published:
+def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, report: Report) -> None:
     options.destinations.check(options.platform)
-    prover = Prover(stores, recipes, options.level, progress)
+    prover = Prover(stores, recipes, options.level, stores.progress)
     prover.check_before_opening(options.location)
     source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
     report.base = BaseReport(source.reference, source.digest)
@@ -76,21 +66,12 @@ def build_image(
     # Publishing happens while the proved images are still in the engine, so that none is loaded twice.
     with ExitStack() as loaded:
         for patched in results:
-            checks: list[Check] = []
-            try:
-                prove_plan(
-                    prover,
-                    patched.plan,
-                    image=_kept_loaded(loaded, partial(stores.in_engine, source, patched.image)),
-                    base=partial(stores.in_engine, source, patched.base) if options.baseline else None,
-                    subjects=subjects_of(patched.plan, checks),
-                    watch=options.watch,
-                    platform=patched.base.platform,
-                    checks=checks,
-                )
-            finally:
-                report.add((), checks, platform_label(source, patched.base))
-            demand_no_failure(checks, "Nothing was published.")
+            image = _kept_loaded(loaded, partial(stores.in_engine, source, patched.image))
+            base = partial(stores.in_engine, source, patched.base) if options.baseline else None
+            plan, label = patched.plan, platform_label(source, patched.base)
+            with checks_that_must_pass(report, label, "Nothing was published.") as checks:
+                subjects = subjects_of(plan, checks)
+                prove_plan(prover, plan, image, base, subjects, options.watch, patched.base.platform, checks)
         images = [patched.image for patched in results]
         attach = partial(attest, stores, "build", report, images) if options.attest else None
         published = publish(stores, source, images, options.destinations, attach)
@@ -98,7 +79,6 @@ def build_image(
         f"{name}@{published.digest}" for name in options.destinations.names if options.destinations.push
     ]
     report.image = ImageReport(published.references, published.digest, published.id, pinned)
-    return published
 
 
 def patch_image(
@@ -111,10 +91,10 @@ def patch_image(
     image, finished, checks = base, files, plan.checks
     changes: Changes = {}
     if plan.changes:
-        digest = source.digest_of(base)
-        record = plan.new_record(
-            RecordedBase(digest=digest, repository=source.repository, id=base.config_digest)
+        origin = RecordedBase(
+            digest=source.digest_of(base), repository=source.repository, id=base.config_digest
         )
+        record = plan.new_record(origin)
         changes = plan.all_changes(record)
         labels = {"imagepatch.version": __version__, **record.labels(record.encode())}
         image = derive(base, files, changes, labels, _history_comment(plan))
@@ -135,8 +115,7 @@ def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence
     try:
         whole = source.with_all_platforms()
         for other in (image for image in whole.images if image.digest != chosen.digest):
-            files = image_files(stores, whole, other, named_files(recipes))
-            plan = plan_recipes(recipes, files, Launch.from_config(other.config))
+            plan = plan_image(stores, whole, other, recipes)
             if plan.changes or not plan.ok:
                 cause = f"{other.platform} lacks the fix, which `--platform all` would make"
                 break

@@ -15,7 +15,6 @@ from imagepatch.recipe import Recipe
 from imagepatch.support import (
     Files,
     Kind,
-    Progress,
     bundled,
     disk_errors,
     kind_of,
@@ -52,18 +51,13 @@ def check_output(output: Path, platform: str) -> None:
 
 
 def export_context(
-    stores: Stores,
-    source: Source,
-    recipes: Sequence[Recipe],
-    output: Path,
-    progress: Progress,
-    report: Report,
+    stores: Stores, source: Source, recipes: Sequence[Recipe], output: Path, report: Report
 ) -> None:
     report.base = BaseReport(source.reference, source.digest)
     patched = patch_image(stores, source, source.images[0], recipes, report)
     # At this level nothing runs: it lists each container proof as not run.
     prove_plan(
-        Prover(stores, recipes, "static", progress),
+        Prover(stores, recipes, "static", stores.progress),
         patched.plan,
         lambda: stores.in_engine(source, patched.image),
         None,

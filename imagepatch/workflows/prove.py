@@ -1,18 +1,18 @@
 """From a plan to its proofs in containers."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 from msgspec import structs
 
 from imagepatch.errors import CheckError
-from imagepatch.formats import Check, Outcome, Result
+from imagepatch.formats import Check, Outcome, Report, Result
 from imagepatch.plan import Plan, PlannedFile, PlannedRecipe
 from imagepatch.proof import PatchedFile, Prover, Subject
 from imagepatch.python_env import Ambiguous, Found, module_name
 from imagepatch.recipe import Recipe
-from imagepatch.support import real_path, sha256
+from imagepatch.support import content_at, real_path, sha256_or_none
 from imagepatch.workflows.must_run import Watch, edits_to_watch, must_run_checks
 
 InEngine = Callable[[], AbstractContextManager[str]]
@@ -24,7 +24,6 @@ def prove_plan(
     image: InEngine,
     base: InEngine | None,
     subjects: Sequence[Subject],
-    *,
     watch: Watch,
     platform: str,
     checks: list[Check],
@@ -53,12 +52,11 @@ def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
 
 def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
     """A recipe's files as the whole plan leaves them: a later recipe may have changed one again."""
-    finished = plan.workspace.files
     return [
         PatchedFile(
             file.path,
             file.module or _hidden_module(plan, planned, file),
-            sha256(finished.read(file.path)) if finished.stat(file.path) else None,
+            sha256_or_none(content_at(plan.workspace.files, file.path)),
         )
         for file in planned.files
     ]
@@ -73,11 +71,8 @@ def _hidden_module(plan: Plan, planned: PlannedRecipe, file: PlannedFile) -> str
     serving = real_path(plan.workspace.files, place.shadowed_by)
     if any(each.path == serving for recipe in plan.recipes for each in recipe.files):
         return None
-    return (
-        None
-        if isinstance(environment.locate(place.import_name), Ambiguous)
-        else module_name(place.import_name)
-    )
+    is_unclear = isinstance(environment.locate(place.import_name), Ambiguous)
+    return None if is_unclear else module_name(place.import_name)
 
 
 def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
@@ -104,6 +99,17 @@ def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
 def _left_out(recipe: Recipe) -> list[Check]:
     smoke = Check("smoke", recipe.name, "smoke", Result.NOT_RUN, "the recipe was skipped")
     return [*(structs.replace(smoke, kind="probe", name=probe.name) for probe in recipe.probes), smoke]
+
+
+@contextmanager
+def checks_that_must_pass(report: Report, platform: str | None, consequence: str) -> Iterator[list[Check]]:
+    """A list to fill. It reaches the report even when the proofs break off."""
+    checks: list[Check] = []
+    try:
+        yield checks
+    finally:
+        report.add((), checks, platform)
+    demand_no_failure(checks, consequence)
 
 
 def demand_no_failure(checks: Sequence[Check], consequence: str) -> None:

@@ -1,12 +1,12 @@
 """Opening an image, or wheels, as the files and launch settings that the planner reads."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.formats import RECORD_PATH, BaseReport
 from imagepatch.image import Image, ImageFiles, Source, Stores
-from imagepatch.plan import why_not_found
+from imagepatch.plan import Plan, plan_recipes, why_not_found
 from imagepatch.python_env import Environment, Found, Launch, fetch_wheels, is_startup_file
 from imagepatch.recipe import Recipe
 from imagepatch.support import Files
@@ -30,6 +30,11 @@ def named_files(recipes: Iterable[Recipe]) -> set[str]:
 def image_files(stores: Stores, source: Source, image: Image, wanted: Collection[str] = ()) -> ImageFiles:
     """`wanted` files are kept during the one pass over the layers, which spares a second."""
     return stores.files(source, image, is_startup_file, wanted={*wanted, RECORD_PATH})
+
+
+def plan_image(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
+    files = image_files(stores, source, image, named_files(recipes))
+    return plan_recipes(recipes, files, Launch.from_config(image.config))
 
 
 def platform_label(source: Source, image: Image) -> str | None:

@@ -19,15 +19,14 @@ from imagepatch.image import (
     publish,
     runs_on,
 )
-from imagepatch.plan import Plan, plan_recipes
+from imagepatch.plan import Plan
 from imagepatch.proof import Level, Prover, Runnable, Subject, has_due_baseline, prove_endpoint
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
-from imagepatch.support import Progress
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import MUST_RUN, Watch
-from imagepatch.workflows.prove import demand_no_failure, prove_plan, subjects_of
-from imagepatch.workflows.targets import image_files, named_files, platform_label
+from imagepatch.workflows.prove import checks_that_must_pass, demand_no_failure, prove_plan, subjects_of
+from imagepatch.workflows.targets import plan_image, platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
 
@@ -35,23 +34,21 @@ _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the
 @dataclass(frozen=True)
 class VerifyOptions:
     location: str
-    tags: Sequence[str] = ()
+    tags: Sequence[str]
     """Pushed, once the proofs have passed."""
-    platform: str = "linux/amd64"
-    level: Level = "all"
-    baseline: bool = True
-    base: str | None = None
-    attest: bool = False
-    watch: Watch = "on"
+    platform: str
+    level: Level
+    baseline: bool
+    base: str | None
+    attest: bool
+    watch: Watch
 
 
-def verify_image(
-    stores: Stores, recipes: Sequence[Recipe], options: VerifyOptions, progress: Progress, report: Report
-) -> None:
+def verify_image(stores: Stores, recipes: Sequence[Recipe], options: VerifyOptions, report: Report) -> None:
     destinations = Destinations(options.tags, True, False, None, "") if options.tags else None
     if destinations:
         destinations.check(options.platform)
-    prover = Prover(stores, recipes, options.level, progress)
+    prover = Prover(stores, recipes, options.level, stores.progress)
     prover.check_before_opening(options.location)
     source = stores.open(options.location, options.platform)
     prover.check_can_run(source)
@@ -62,22 +59,10 @@ def verify_image(
     consequence = "Nothing was promoted." if destinations else ""
     plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
     for image, plan in zip(source.images, plans, strict=True):
-        checks: list[Check] = []
-        try:
+        with checks_that_must_pass(report, platform_label(source, image), consequence) as checks:
             subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
-            prove_plan(
-                prover,
-                plan,
-                partial(stores.in_engine, source, image),
-                None,
-                subjects,
-                watch=options.watch,
-                platform=image.platform,
-                checks=checks,
-            )
-        finally:
-            report.add((), checks, platform_label(source, image))
-        demand_no_failure(checks, consequence)
+            in_engine = partial(stores.in_engine, source, image)
+            prove_plan(prover, plan, in_engine, None, subjects, options.watch, image.platform, checks)
     attach = partial(attest, stores, "verify", report, source.images)
     if in_place:
         attach([in_place], source.root)
@@ -90,14 +75,12 @@ def verify_image(
     report.image = ImageReport([source.reference], source.digest, image_id)
 
 
-def verify_endpoint(
-    stores: Stores, recipes: Sequence[Recipe], url: str, progress: Progress, report: Report
-) -> None:
+def verify_endpoint(stores: Stores, recipes: Sequence[Recipe], url: str, report: Report) -> None:
     subjects = [
         Subject(recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch())
         for recipe in recipes
     ]
-    prove_endpoint(url, subjects, progress, report.checks, stores.cache.root)
+    prove_endpoint(url, subjects, stores.progress, report.checks, stores.cache.root)
     report.checks += [
         Check("ran", recipe.name, MUST_RUN, Result.NOT_RUN, "--endpoint cannot see into the server")
         for recipe in recipes
@@ -139,7 +122,7 @@ def _plan_unchanged(
     stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe], report: Report, consequence: str
 ) -> Plan:
     """The plan, once it is known that it would change nothing."""
-    plan = _plan(stores, source, image, recipes)
+    plan = plan_image(stores, source, image, recipes)
     missing = [each for each in plan.reports if each.outcome is Outcome.APPLIED]
     # The plan's own checks are of the files as they would be, not as they are.
     checks = [check for check in plan.checks if not missing or check.result is Result.FAILED]
@@ -162,11 +145,6 @@ def _plan_unchanged(
         raise plan.error(consequence)
     demand_no_failure(checks, consequence)
     return plan
-
-
-def _plan(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
-    files = image_files(stores, source, image, named_files(recipes))
-    return plan_recipes(recipes, files, Launch.from_config(image.config))
 
 
 def _recorded_base(record: Record, recipe: Recipe) -> RecordedBase | None:
@@ -201,7 +179,7 @@ class _Bases:
         applied = {name for name, base in recorded.items() if base}
         if options.base:
             source = self._stores.open(options.base, self._image.platform)
-            on_base = _plan(self._stores, source, source.images[0], self._recipes)
+            on_base = plan_image(self._stores, source, source.images[0], self._recipes)
             applied |= {each.name for each in on_base.reports if each.outcome is Outcome.APPLIED}
         attached = []
         for subject in subjects:

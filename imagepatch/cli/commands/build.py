@@ -69,4 +69,4 @@ def command(
             watch=options.watch(must_run, no_recorder),
         )
         with Stores(progress, insecure_registry or ()) as stores:
-            build_image(stores, recipes, chosen, progress, report)
+            build_image(stores, recipes, chosen, report)

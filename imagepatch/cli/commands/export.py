@@ -38,5 +38,5 @@ def command(
         with Stores(progress, insecure_registry or ()) as stores:
             location = pinned_image(recipes) if image is None else image
             source = stores.open(location, platform, require_pin=not allow_unpinned)
-            export_context(stores, source, recipes, output, progress, report)
+            export_context(stores, source, recipes, output, report)
         progress.note(f"Wrote {output}. Run `docker build` on it.")

@@ -73,7 +73,7 @@ def command(
         recipes = load_recipes(recipe)
         with Stores(progress, insecure_registry or ()) as stores:
             if image is None:
-                verify_endpoint(stores, recipes, endpoint or "", progress, report)
+                verify_endpoint(stores, recipes, endpoint or "", report)
             else:
                 chosen = VerifyOptions(
                     image,
@@ -85,4 +85,4 @@ def command(
                     attest,
                     options.watch(must_run, no_recorder),
                 )
-                verify_image(stores, recipes, chosen, progress, report)
+                verify_image(stores, recipes, chosen, report)
