@@ -26,6 +26,7 @@ PARALLEL_BLOBS = 8
 # Fewer streams each finish sooner, and GHCR ends an upload after ten minutes.
 PARALLEL_STREAMS = 3
 
+_REWRITTEN_HINT = "The registry, or something on the way, rewrites manifests. Do not deploy what it stored."
 _FOREIGN = re.compile("foreign|nondistributable")
 
 
@@ -54,7 +55,7 @@ class Registries:
         return self._repositories.setdefault(reference, Repository(reference, self))
 
     def session(self, reference: Reference) -> "Session":
-        # HTTP and TLS take 70 ms to import, a seventh of a warm `plan`.
+        # HTTP and TLS take 70 ms to import, which a run that the cache answers is spared.
         from imagepatch.image.stores.registry.session import Session
         from imagepatch.image.stores.registry.transport import Transport
 
@@ -134,7 +135,7 @@ class Repository:
             if (stated := _stated_digest(response.headers)) not in (None, descriptor.digest):
                 raise AttemptError(
                     f"{response.origin.host} stored it as {stated}, not {descriptor.digest}",
-                    "The registry, or something on the way, rewrites manifests. Do not deploy its copy.",
+                    _REWRITTEN_HINT,
                     FEW,
                 )
             return response.headers
