@@ -7,6 +7,7 @@ summary: Move CUDA tensors to the host before the PIL backend converts them.
 links: [https://github.com/nearai/cvm-compose-files/pull/52]
 image: lmsysorg/sglang:gemma4@sha256:87cecd3c9f4d17632c44b2d7cd1a20c50377c42b461d9ca39b153b4bb2b6e6ae
 requires: {transformers: ">=5.4.0.dev0"}
+must_run: true
 
 edits:
   - file: transformers/image_processing_backends.py

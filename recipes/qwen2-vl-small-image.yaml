@@ -7,6 +7,7 @@ name: qwen2-vl-small-image
 summary: Serve Qwen2-VL images with a side under 28 pixels, and explain the images that stay refused.
 links: [https://github.com/vllm-project/vllm/issues/15080]
 include: [transformers-qwen2-vl-small-image.yaml, vllm-processor-error.yaml]
+must_run: true
 
 examples:
   - file: vllm/inputs/registry.py

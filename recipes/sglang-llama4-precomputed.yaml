@@ -12,6 +12,7 @@ links:
 # The item's fields have other names before post2, and again from post3.
 requires: {sglang: ">=0.4.9.post2.dev0,<0.4.9.post3.dev0"}
 fixed_when: {package: sglang, version: ">=0.4.9.post5"}
+must_run: true
 
 edits:
   - file: sglang/srt/multimodal/processors/mllama4.py

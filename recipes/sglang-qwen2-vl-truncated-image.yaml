@@ -10,6 +10,7 @@ summary: Abort a prompt that its images make too long, instead of truncating it 
 links: [https://github.com/sgl-project/sglang/issues/2037]
 requires: {sglang: ">=0.3.4.post1.dev0"}
 fixed_when: {package: sglang, version: ">=0.3.6.post3"}
+must_run: true
 
 edits:
   - file: &scheduler sglang/srt/managers/scheduler.py

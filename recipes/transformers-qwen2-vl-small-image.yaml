@@ -7,6 +7,7 @@ name: transformers-qwen2-vl-small-image
 summary: Scale up Qwen2-VL images that have a side under 28 pixels, instead of refusing them.
 links: [https://github.com/vllm-project/vllm/issues/15080]
 requires: {transformers: ">=4.45.0.dev0"}
+must_run: true
 
 # Upstream's fix is in 4.53.0. It is recognised by its code, as builds from git are numbered 4.53.0.dev0
 # both before and after it.

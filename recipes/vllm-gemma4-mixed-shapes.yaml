@@ -3,6 +3,8 @@
 #   tensors as a list. The schema demands one patch count, and the encoder loop reads .shape from the list.
 #   Different resolutions alone do not trigger it.
 # Reported in: vllm/vllm-openai:gemma4-cu130, with vLLM 0.19.1.dev6+g6d4a8e6d2.
+# Needs: transformers 5.5 or later, as Gemma 4 does. The official v0.19.0 image has transformers 4, so there the
+#   probe fails and says so, before any server starts.
 format: 1
 name: vllm-gemma4-mixed-shapes
 summary: Let Gemma 4 encode images with different patch counts in one batch.
@@ -10,6 +12,7 @@ links:
   - https://github.com/vllm-project/vllm/issues/39681
   - https://github.com/vllm-project/vllm/pull/42217
 requires: {vllm: ">=0.19.0.dev0"}
+must_run: true
 
 # Upstream's fix is in 0.22.0. It is recognised by its code, as nightly images have it under older numbers.
 fixed_when:

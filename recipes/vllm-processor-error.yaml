@@ -8,6 +8,7 @@ summary: Answer input that the Hugging Face processor refuses with a 400 that sa
 links: [https://github.com/vllm-project/vllm/issues/15080]
 requires: {vllm: ">=0.6.6.dev0"}
 fixed_when: {package: vllm, version: ">=0.9.0"}
+must_run: true
 
 edits:
   - file: &registry vllm/inputs/registry.py

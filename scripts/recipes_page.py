@@ -25,21 +25,35 @@ MODEL=Qwen/Qwen2-VL-2B-Instruct imagepatch build --recipe qwen2-vl-small-image -
 """
 
 METHOD = """
-## What was run, and what was not
+## How each recipe is tested
 
-**No smoke section has met its real server, nothing here has run on a GPU, and no recipe has been run on the
-image named for it.** The smoke sections follow the servers' sources. If one does not fit your deployment,
-write a recipe that `include`s the bundled one and has its own `smoke`.
+**No recipe has been run on the official image named for it, or with the model's real weights.** Each section
+below says what its recipe has met, in three ways.
 
-`make catalogue` runs what each section below lists, on the published wheels:
-
-- **Outcomes.** The recipe is planned on each release. Where it is `applied`, a second run changes nothing.
-- **Probes.** The shipped file runs on the release's real code, with a CPU build of PyTorch, no weights and no
+- **Outcomes.** The recipe is planned on published wheels. Once `applied`, a second run changes nothing.
+- **Probe.** The shipped file runs on a release's real code, with a CPU build of PyTorch, no weights and no
   container. It must fail with the reported error before the recipe, and pass after it. The releases' compiled
   kernels are left out. For SGLang, empty stand-ins take the place of Triton, FlashInfer, sgl-kernel, outlines
   and, in 0.4.9, vLLM; `torch.compile` does nothing.
+- **Real server.** `imagepatch build` runs the recipe's own command and requests on the real server, on a CPU,
+  with a tiny random model of the right architecture. The requests must fail on the base with the reported
+  error, and pass on the result.
 
-## Variables of the smoke sections
+Every recipe sets `must_run`, and on its real server every edit is seen to run. `make catalogue` repeats the
+first two kinds of test, and `make test-all-servers` the third.
+[Contributing](../internals/contributing.md#the-real-servers) says how those servers are made.
+
+## Fitting a smoke section to your site
+
+This recipe keeps the bundled command and requests, and takes the weights from a folder of yours:
+
+```yaml
+name: our-mixed-shapes
+include: [vllm-gemma4-mixed-shapes]
+smoke: {extends: vllm-gemma4-mixed-shapes, volumes: ["/srv/models:/models:ro"]}
+```
+
+Smaller changes need only a variable.
 
 | variable | meaning | default |
 |---|---|---|
@@ -47,6 +61,9 @@ write a recipe that `include`s the bundled one and has its own `smoke`.
 | `GPUS` | the number of GPUs, and the tensor-parallel size | see each recipe |
 | `HF_TOKEN` | a Hugging Face token, for gated models | none |
 | `HF_CACHE` | a folder or volume on the engine's host that keeps the weights | the volume `huggingface` |
+| `PIL_FLAG` | in `gemma4`, how to ask for the PIL backend | `--disable-fast-image-processor` |
+
+SGLang 1.0 refuses that default. For it, set `PIL_FLAG=--image-processor-backend=pil`.
 """
 
 
@@ -72,7 +89,7 @@ def facts(recipe: Recipe, checked: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Links", ", ".join(f"<{link}>" for link in document.links)
     if outcomes := checked.get("outcomes"):
         yield (
-            "Outcomes tested",
+            "Outcomes",
             ". ".join(f"`{name}` on {releases(on)}" for name, on in outcomes.items()) + ".",
         )
     for probe in document.probes:
@@ -82,9 +99,10 @@ def facts(recipe: Recipe, checked: dict[str, Any]) -> Iterator[tuple[str, str]]:
         defaults = dict(re.findall(r"\$\{(MODEL|GPUS):-(.*?)\}", str(smoke.command)))
         settings = " ".join(f"{name}={value}" for name, value in defaults.items())
         requests = "; ".join(str(request.name) for request in smoke.requests)
-        yield "Smoke, never run on the real server", f"{requests}. Defaults: `{settings}`."
+        yield "Smoke", f"{requests}. Defaults: `{settings}`."
     else:
         yield "Smoke", "none."
+    yield "Real server", checked["served"]
     if note := checked.get("note"):
         yield "Notes", note
 

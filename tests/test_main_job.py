@@ -68,6 +68,7 @@ def test_one_line_changes_and_every_judge_agrees(pinned, registry, engine, uniqu
         ("interpreter", "passed"),
         ("probe", "not-run"),
         ("smoke", "not-run"),
+        ("ran", "not-run"),
     }
 
 

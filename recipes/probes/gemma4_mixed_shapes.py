@@ -3,7 +3,16 @@
 Only the layers that hold weights are replaced.
 """
 
+import sys
+from importlib.metadata import version
+from importlib.util import find_spec
 from types import SimpleNamespace
+
+if not find_spec("transformers.models.gemma4"):
+    sys.exit(
+        f"This image cannot serve Gemma 4: it has transformers {version('transformers')}, "
+        "and needs 5.5 or later. Patch an image that has it, such as vllm/vllm-openai:gemma4-cu130."
+    )
 
 import torch
 from vllm.model_executor.models.gemma4_mm import Gemma4ForConditionalGeneration

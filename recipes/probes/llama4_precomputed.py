@@ -29,8 +29,8 @@ config = Llama4Config(
 processor = Mllama4ImageProcessor(config, None, Llama4Processor(Llama4ImageProcessorFast(), tokenizer))
 
 
-def process(*images):
-    return asyncio.run(processor.process_mm_data_async(image_data=list(images), input_text=list(IDS)))
+def process(*images, prompt=IDS):
+    return asyncio.run(processor.process_mm_data_async(image_data=list(images), input_text=prompt[:]))
 
 
 def precomputed(features):
@@ -48,13 +48,14 @@ assert item.offsets == [(3, 5), (10, 11)], f"offsets {item.offsets}"
 padded = MultiModalityDataPaddingPatternMultimodalTokens().pad_input_tokens(IDS, inputs)
 assert padded == [item.pad_value if token == PATCH else token for token in IDS], f"padded to {padded}"
 
-for fault, images in {
-    "features mixed with an image": (precomputed(rows), "photo.png"),
-    "a wrong row count": (precomputed(rows[:4]),),
-    "a model output object": (precomputed({"last_hidden_state": rows}),),
-}.items():
+for fault, images, prompt in (
+    ("features mixed with an image", [precomputed(rows), "photo.png"], IDS),
+    ("a wrong row count", [precomputed(rows[:4])], IDS),
+    ("a model output object", [precomputed({"last_hidden_state": rows})], IDS),
+    ("a text prompt", [precomputed(rows)], WORDS[IMAGE]),
+):
     try:
-        process(*images)
+        process(*images, prompt=prompt)
     except ValueError:
         continue
     raise AssertionError(f"accepted {fault}")

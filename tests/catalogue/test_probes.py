@@ -57,6 +57,12 @@ def test_the_schema_change_alone_is_no_fix(tmp_path):
     assert outcomes(recipe, tmp_path) == {recipe: "applied"}
 
 
+def test_the_mixed_shapes_probe_says_that_transformers_4_lacks_the_model(tmp_path):
+    site = install("transformers==4.49.0", tmp_path)
+
+    assert_fails("vllm-gemma4-mixed-shapes", site, "it has transformers 4.49.0, and needs 5.5 or later")
+
+
 def test_removing_the_guard_without_the_floors_is_no_fix(tmp_path):
     recipe = "transformers-qwen2-vl-small-image"
     site = install("transformers==4.49.0", tmp_path)

@@ -43,7 +43,7 @@ def test_variables_choose_the_model_and_the_gpus(recipe):
 
 def test_gemma4_sends_a_jpeg_to_the_pil_backend():
     def command(**variables):
-        return read_server(load("gemma4").smoke, Variables(variables), engine_is_local=True).command
+        return read_server(load("gemma4").smoke, Variables(variables)).command
 
     assert "--disable-fast-image-processor" in command()
     for_sglang_1 = set(command(PIL_FLAG="--image-processor-backend=pil"))

@@ -44,22 +44,27 @@ def proved(report, kind="smoke"):
     return {name for name in passed if f"{name} (baseline)" in passed}
 
 
+def ran(report):
+    return [edit["ran"] for recipe in report["recipes"] for edit in recipe["edits"]]
+
+
 def test_the_demo_proves_mixed_shapes_on_vllm(tag):
     installed = ("--old-file", f"{sys.prefix}/.dev-installed", f"VENV={sys.prefix}")
     options = ("--silent", "--no-print-directory", "-C", ROOT, *installed)
 
     report = json.loads(run("make", *options, "demo-vllm", f"TAG={tag}", "ARGS=--json"))
 
-    assert {check["result"] for check in report["checks"]} == {"passed"}
     assert proved(report) == {"concurrent requests with different max_soft_tokens are answered"}
     assert proved(report, "probe") == {"images with 280 and 1120 soft tokens share a batch"}
+    assert ran(report) == [True, True]
+    assert [check["result"] for check in report["checks"] if check["kind"] == "ran"] == ["passed"]
 
 
 def test_a_null_temperature_on_sglang(build):
-    report = build("sglang:0.5.10", "sglang-null-temperature")
+    report = build("sglang:0.5.10", "sglang-null-temperature", "--must-run")
 
-    assert {check["result"] for check in report["checks"]} == {"passed"}
     assert proved(report) == {"a null temperature is answered"}
+    assert ran(report) == [True]
 
 
 @pytest.mark.outside_ci
@@ -67,6 +72,7 @@ def test_gemma4_on_sglang(build):
     report = build("sglang:0.5.11", "gemma4-on-cpu", "--verify", "cpu")
 
     assert proved(report) == {"a JPEG is answered"}
+    assert ran(report) == [True]
 
 
 @pytest.mark.outside_ci
@@ -78,10 +84,23 @@ def test_both_halves_of_the_small_image_on_vllm(build):
         "an aspect ratio over 200 gets a 400 that says why",
     }
     assert len(proved(report, "probe")) == 2
+    assert ran(report) == [True, True, True]
 
 
 @pytest.mark.outside_ci
-def test_the_processor_error_alone_on_vllm(build):
-    report = build("vllm:0.7.3", "vllm-processor-error-on-cpu")
+def test_the_truncated_image_on_sglang(build):
+    report = build("sglang:0.3.5", "sglang-qwen2-vl-truncated-image-on-cpu")
 
-    assert proved(report) == {"an aspect ratio over 200 gets a 400 that says why"}
+    assert proved(report) == {"an image of 1,369 tokens in a context of 1,024 is aborted"}
+    assert ran(report) == [True]
+
+
+@pytest.mark.outside_ci
+def test_precomputed_features_on_sglang(build):
+    report = build("sglang:0.4.9.post2", "sglang-llama4-precomputed-on-cpu", "--verify", "cpu")
+
+    assert proved(report, "probe") == {
+        "the engine's answer follows the precomputed features",
+        "the bundled probe, without a GPU",
+    }
+    assert ran(report) == [True]

@@ -81,6 +81,18 @@ SERVERS = {
         ("vllm", "serve"),
         {"VLLM_CPU_OMP_THREADS_BIND": "all"},  # its word for `nobind`
     ),
+    "sglang:0.4.9.post2": Server(
+        lambda: _sglang_on_vllm(sglang.V0_4_9, vllm.V0_7_3_FOR_LLAMA4),
+        "vllm, transformers.models.llama4.modeling_llama4",
+        "llama4",
+        {},
+    ),
+    "sglang:0.3.5": Server(
+        lambda: _sglang_on_vllm(sglang.V0_3_5, vllm.V0_6_3),
+        "vllm, transformers.models.qwen2_vl.modeling_qwen2_vl",
+        "qwen2_vl",
+        {},
+    ),
 }
 
 

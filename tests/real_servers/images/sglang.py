@@ -26,6 +26,10 @@ class Release:
 _IMPORTS = ("triton==3.6.0", "apache-tvm-ffi", "ipython", "nvidia-ml-py", "orjson", "scipy", "soundfile")
 V0_5_10 = Release("0.5.10", "2026-04-10", (*_IMPORTS, "torchao==0.9.0"))
 V0_5_11 = Release("0.5.11", "2026-04-10", (*_IMPORTS, "torchao==0.9.0"))
+V0_4_9 = Release("0.4.9.post2", "2026-04-10", (*_IMPORTS, "torchao==0.9.0", "pybase64", "setproctitle"))
+V0_3_5 = Release(
+    "0.3.5", "2026-04-10", ("triton==3.2.0", "cloudpickle", "ipython", "orjson", "python-multipart")
+)
 
 
 def libraries(release: Release, vllm: Path) -> Path:

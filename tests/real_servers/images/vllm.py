@@ -5,7 +5,7 @@ import io
 import tarfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,12 +20,13 @@ COMPILER_FLAGS = (
 )
 # Each compiler takes up to 3 GB.
 COMPILERS_AT_ONCE = 2
-# Attention is compiled once for each head size, and the tiny models have only these.
+# Attention is compiled once for each head size, and the tiny Gemma 4 has only this one.
 WRITE_ATTENTION_HEADER = """
 import generate_cpu_attn_dispatch as header
-header.HEAD_DIMS_32, header.HEAD_DIMS_16 = [32, 64], []
+header.HEAD_DIMS_32, header.HEAD_DIMS_16 = [], [80]
 header.main()
 """
+_NO_TRITON = "triton; sys_platform == 'none'"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ V0_19_0 = Release(
     as_of="2026-04-10",
     requirements="requirements/common.txt",
     # Gemma 4 needs transformers 5, which is past this release's own limit.
-    forced=("transformers==5.5.0", "triton; sys_platform == 'none'"),
+    forced=("transformers==5.5.0", _NO_TRITON),
     kernels=(
         *("cpu/torch_bindings", "cpu/cpu_attn", "cpu/utils", "cpu/activation", "cpu/layernorm"),
         *("cpu/mla_decode", "cpu/pos_encoding", "moe/dynamic_4bit_int_moe_cpu"),
@@ -57,11 +58,22 @@ V0_7_3 = Release(
     sha256="841cc30bd4ffbc037e8b8bf6dbacbedc60cc0b2abb60366873b185159a1204e6",
     as_of="2025-03-15",
     requirements="requirements-common.txt",
-    forced=("transformers==4.49.0", "triton; sys_platform == 'none'"),
+    forced=("transformers==4.49.0", _NO_TRITON),
     kernels=(
         *("cpu/torch_bindings", "cpu/attention", "cpu/cache", "cpu/utils", "cpu/activation", "cpu/layernorm"),
         "cpu/pos_encoding",
     ),
+)
+# The next two are libraries for the SGLang of their day.
+V0_7_3_FOR_LLAMA4 = replace(V0_7_3, as_of="2025-07-15", forced=("transformers==4.53.0", _NO_TRITON))
+V0_6_3 = Release(
+    version="0.6.3.post1",
+    sha256="0aae6ddd5348f86bf20e4f323c09e77d5ad2638d77f0d69323c5a63a40f8c143",
+    as_of="2024-11-15",
+    requirements="requirements-common.txt",
+    # Only constrained output uses outlines, and this version of it can no longer be installed.
+    forced=("transformers==4.46.2", "outlines; sys_platform == 'none'"),
+    kernels=(),
 )
 
 
@@ -107,7 +119,7 @@ def _kernels(release: Release) -> Path:
 
 def packages(release: Release) -> Path:
     """A folder with vLLM and all that it needs besides PyTorch."""
-    source, kernels = _source(release), _kernels(release)
+    source, kernels = _source(release), _kernels(release) if release.kernels else None
 
     def fill(to: Path) -> None:
         # With the device `empty`, vLLM's own build compiles nothing. The version is what selects the CPU.
@@ -119,9 +131,10 @@ def packages(release: Release) -> Path:
             SETUPTOOLS_SCM_PRETEND_VERSION=version,
         )
         install(to, "-r", source / release.requirements, as_of=release.as_of, forced=release.forced)
-        (to / "vllm/_C.abi3.so").write_bytes(kernels.read_bytes())
-        # vLLM picks a name by the CPU's features. The AVX2 build runs on them all.
-        for name in ("_C_AVX2", "_C_AVX512"):
-            (to / f"vllm/{name}.abi3.so").symlink_to("_C.abi3.so")
+        if kernels:
+            (to / "vllm/_C.abi3.so").write_bytes(kernels.read_bytes())
+            # vLLM picks a name by the CPU's features. The AVX2 build runs on them all.
+            for name in ("_C_AVX2", "_C_AVX512"):
+                (to / f"vllm/{name}.abi3.so").symlink_to("_C.abi3.so")
 
     return step(f"vllm-{release.version}", fill, release, kernels)

@@ -36,8 +36,9 @@ config = transformers.Gemma4Config(
         "hidden_size": 32,
         "intermediate_size": 32,
         "moe_intermediate_size": 32,  # Unused, but on a CPU SGLang needs a number.
-        "head_dim": 32,
-        "global_head_dim": 64,
+        # For a multiple of 32, vLLM would choose its AMX kernel where the CPU has AMX, and that is not built.
+        "head_dim": 80,
+        "global_head_dim": 80,
         "num_hidden_layers": 2,
         "layer_types": ["sliding_attention", "full_attention"],
         "hidden_size_per_layer_input": 0,

@@ -16,7 +16,8 @@ template = chat_template(MARKS["vision_start"] + MARKS["image"] + MARKS["vision_
 tokenizer = byte_tokenizer(
     MARKS.values(), transformers.Qwen2TokenizerFast, unk_token=None, chat_template=template
 )
-processor = transformers.Qwen2VLProcessor(transformers.Qwen2VLImageProcessor(), tokenizer, template)
+images = transformers.Qwen2VLImageProcessor(max_pixels=16384 * 28 * 28)  # as in the published models
+processor = transformers.Qwen2VLProcessor(images, tokenizer, template)
 config = transformers.Qwen2VLConfig(
     vocab_size=len(tokenizer),
     hidden_size=32,
@@ -32,5 +33,9 @@ config = transformers.Qwen2VLConfig(
     **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(mark) for name, mark in MARKS.items()},
 )
 torch.manual_seed(0)
-transformers.Qwen2VLForConditionalGeneration(config).to(torch.bfloat16).save_pretrained(sys.argv[1])
+model = transformers.Qwen2VLForConditionalGeneration(config).to(torch.bfloat16)
+# SGLang reads the spellings of the published models, which transformers replaces as it loads them.
+model.config.vision_config.in_chans = 3
+model.config.rope_scaling = {"type": "mrope", "mrope_section": config.rope_scaling["mrope_section"]}
+model.save_pretrained(sys.argv[1])
 processor.save_pretrained(sys.argv[1])
