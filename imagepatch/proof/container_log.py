@@ -18,7 +18,7 @@ _LAST_LINE_BYTES = 1 << 14
 _QUIET_SECONDS = 0.3
 
 
-class Output:
+class ContainerLog:
     """Written from any thread."""
 
     def __init__(self, file: IO[bytes], variables: Variables) -> None:
@@ -78,9 +78,9 @@ class Output:
 
 
 @contextmanager
-def new_output(variables: Variables) -> Iterator[Output]:
+def new_log(variables: Variables) -> Iterator[ContainerLog]:
     with tempfile.SpooledTemporaryFile(1 << 20) as file:
-        yield Output(file, variables)
+        yield ContainerLog(file, variables)
 
 
 def says(said: str, text: str) -> bool:

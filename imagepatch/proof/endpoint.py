@@ -7,15 +7,15 @@ from urllib.parse import urlsplit
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.formats import Check
-from imagepatch.proof.checklist import IMPORTS, Agenda
-from imagepatch.proof.container_log import Output, new_output
+from imagepatch.proof.checklist import IMPORTS, Checklist
+from imagepatch.proof.container_log import ContainerLog, new_log
 from imagepatch.proof.in_container import client
-from imagepatch.proof.patched_recipe import Subject
-from imagepatch.proof.results import Ledger
+from imagepatch.proof.patched_recipe import PatchedRecipe
+from imagepatch.proof.results import Results
 from imagepatch.proof.smoke.checks import (
     POLL_SECONDS,
     STILL_READY_PATIENCE,
-    Target,
+    ServerUnderTest,
     await_ready,
     send_requests,
 )
@@ -26,9 +26,11 @@ from imagepatch.support import Progress, Task
 _NO_IMAGE = "--endpoint gives no image to run it in"
 
 
-class Endpoint(Target):
-    def __init__(self, url: str, ready: Readiness, log: Output, ledger: Ledger, progress: Progress) -> None:
-        super().__init__(ready, log, ledger, progress)
+class Endpoint(ServerUnderTest):
+    def __init__(
+        self, url: str, ready: Readiness, log: ContainerLog, results: Results, progress: Progress
+    ) -> None:
+        super().__init__(ready, log, results, progress)
         self._url = url
 
     def client(self, function: str, longest: float, task: Task | None = None, **arguments: Any) -> Any:
@@ -61,26 +63,28 @@ def _checked_url(url: str) -> str:
 
 
 def prove_endpoint(
-    url: str, subjects: Sequence[Subject], progress: Progress, checks: list[Check], cache_root: Path
+    url: str, recipes: Sequence[PatchedRecipe], progress: Progress, checks: list[Check], cache_root: Path
 ) -> None:
     url = _checked_url(url)
-    if not any(subject.smoke for subject in subjects):
+    if not any(recipe.smoke for recipe in recipes):
         raise UsageError("no recipe has `smoke` requests to send", "Add some, or verify an image instead.")
     variables = Variables()
-    ledger = Ledger(checks, variables, cache_root)
-    agenda = Agenda(ledger, "all", _NO_IMAGE, "--endpoint gives no base to run it on", has_endpoint=True)
-    for subject in subjects:
-        ledger.enter("interpreter", subject.name, IMPORTS, _NO_IMAGE)
-        agenda.add(subject)
-    with new_output(variables) as no_log:
+    results = Results(checks, variables, cache_root)
+    checklist = Checklist(
+        results, "all", _NO_IMAGE, "--endpoint gives no base to run it on", has_endpoint=True
+    )
+    for recipe in recipes:
+        results.enter("interpreter", recipe.name, IMPORTS, _NO_IMAGE)
+        checklist.add(recipe)
+    with new_log(variables) as no_log:
         runs = []
-        for recipe in agenda.smokes:
-            assert recipe.subject.smoke
-            recipe.exchanges = read_exchanges(recipe.subject.smoke, variables)
-            ready = read_readiness(recipe.subject.smoke, variables)
-            runs.append((Endpoint(url, ready, no_log, ledger, progress), recipe))
+        for smoke in checklist.smokes:
+            assert smoke.recipe.smoke
+            smoke.exchanges = read_exchanges(smoke.recipe.smoke, variables)
+            ready = read_readiness(smoke.recipe.smoke, variables)
+            runs.append((Endpoint(url, ready, no_log, results, progress), smoke))
         runs[0][0].require_an_answer()
-        for endpoint, recipe in runs:
-            if await_ready(endpoint, [recipe]):
-                send_requests(endpoint, [recipe])
-    ledger.explain_unreached()
+        for endpoint, smoke in runs:
+            if await_ready(endpoint, [smoke]):
+                send_requests(endpoint, [smoke])
+    results.explain_unreached()

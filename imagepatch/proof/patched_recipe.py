@@ -9,7 +9,7 @@ from imagepatch.python_env import Launch
 from imagepatch.recipe import Probe, Smoke
 
 Level = Literal["all", "cpu", "static"]
-Runnable = Callable[[], AbstractContextManager[str]]
+ImageLoader = Callable[[], AbstractContextManager[str]]
 """Makes an image available in the engine, and gives its name there."""
 
 
@@ -22,7 +22,7 @@ class PatchedFile:
 
 
 @dataclass(frozen=True)
-class Subject:
+class PatchedRecipe:
     """One recipe, as it went into one image."""
 
     name: str
@@ -34,7 +34,7 @@ class Subject:
     files: list[PatchedFile]
     interpreter: str | None
     launch: Launch
-    base: Runnable | None = None
+    base: ImageLoader | None = None
     """Its own base, in an image that several builds have patched."""
 
     @property

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from imagepatch.proof.calls import call_of
-from imagepatch.proof.container_log import Output, new_output, quoted, says
+from imagepatch.proof.container_log import ContainerLog, new_log, quoted, says
 from imagepatch.proof.executed import Recording
-from imagepatch.proof.patched_recipe import Subject
-from imagepatch.proof.results import Baseline, Entry
+from imagepatch.proof.patched_recipe import PatchedRecipe
+from imagepatch.proof.results import Baseline, CheckResult
 from imagepatch.proof.runners.runner import NoAnswer, Runner
 from imagepatch.recipe import ProbeSettings
 
@@ -16,9 +16,9 @@ from imagepatch.recipe import ProbeSettings
 @dataclass(frozen=True)
 class ProbeProof:
     runner: Runner
-    subject: Subject
+    recipe: PatchedRecipe
     settings: ProbeSettings
-    entry: Entry
+    entry: CheckResult
 
     def on_patched(self, image: str, recording: Recording | None) -> bool:
         with self._run(image, self.entry, f"Probe: {self.entry.check.name}", recording) as (failure, _):
@@ -35,15 +35,15 @@ class ProbeProof:
 
     @contextmanager
     def _run(
-        self, image: str, entry: Entry, title: str, recording: Recording | None = None
-    ) -> Iterator[tuple[str | None, Output]]:
+        self, image: str, entry: CheckResult, title: str, recording: Recording | None = None
+    ) -> Iterator[tuple[str | None, ContainerLog]]:
         """How it failed, if it did, and its output, which is then kept."""
-        runner, subject, settings = self.runner, self.subject, self.settings
-        call = call_of("launch.run_probe", python=subject.python, words=subject.words, source=settings.source)
-        with new_output(runner.variables) as output:
+        runner, recipe, settings = self.runner, self.recipe, self.settings
+        call = call_of("launch.run_probe", python=recipe.python, words=recipe.words, source=settings.source)
+        with new_log(runner.variables) as output:
             with (
                 runner.progress.task(title) as task,
-                runner.idle(image, subject, settings.runtime, recording) as container,
+                runner.idle(image, recipe, settings.runtime, recording) as container,
             ):
                 try:
                     code = container.call(call, settings.timeout, output, task.status)
@@ -55,4 +55,4 @@ class ProbeProof:
                         raise
                     ending = runner.variables.mask(str(silence))
             yield ending and ending + quoted("output", output.excerpt()), output
-            entry.ledger.keep(output, f"{subject.name}-{entry.check.name}", [entry])
+            entry.results.keep(output, f"{recipe.name}-{entry.check.name}", [entry])

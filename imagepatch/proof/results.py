@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from imagepatch.formats import Check, Result
-from imagepatch.proof.container_log import Output
+from imagepatch.proof.container_log import ContainerLog
 from imagepatch.proof.variables import Variables
 
 KEPT_RUNS = 50
@@ -20,7 +20,7 @@ KEPT_BYTES = 1 << 30
 _UNREACHED = "the run ended before it"
 
 
-class Ledger:
+class Results:
     def __init__(self, checks: list[Check], variables: Variables, cache_root: Path) -> None:
         self.checks = checks
         self.variables = variables
@@ -35,11 +35,11 @@ class Ledger:
         recipe: str,
         name: str,
         left_out: str | None = None,
-    ) -> "Entry":
+    ) -> "CheckResult":
         """`left_out` says why the check will not run."""
         check = Check(kind, recipe, name, Result.NOT_RUN, left_out or _UNREACHED)
         self.checks.append(check)
-        return Entry(self, len(self.checks) - 1)
+        return CheckResult(self, len(self.checks) - 1)
 
     @property
     def has_failure(self) -> bool:
@@ -50,7 +50,7 @@ class Ledger:
             if index >= self._first and check.detail == _UNREACHED:
                 self.checks[index] = replace(check, detail="an earlier proof failed")
 
-    def keep(self, output: Output, name: str, entries: "list[Entry]") -> None:
+    def keep(self, output: ContainerLog, name: str, entries: "list[CheckResult]") -> None:
         """Save the whole output for those of the checks that ran. A pass is evidence too."""
         ran = [entry for entry in entries if entry.check.result is not Result.NOT_RUN]
         if not ran:
@@ -80,25 +80,25 @@ class Ledger:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CheckResult:
     """Captured text in a detail has been masked by the caller, who alone can do so before shortening it."""
 
-    ledger: Ledger
+    results: Results
     index: int
 
     @property
     def check(self) -> Check:
-        return self.ledger.checks[self.index]
+        return self.results.checks[self.index]
 
     @property
     def is_due(self) -> bool:
         return self.check.detail == _UNREACHED
 
     def succeed(self, detail: str = "") -> None:
-        self.ledger.checks[self.index] = replace(self.check, result=Result.PASSED, detail=detail)
+        self.results.checks[self.index] = replace(self.check, result=Result.PASSED, detail=detail)
 
     def fail(self, detail: str) -> None:
-        self.ledger.checks[self.index] = replace(self.check, result=Result.FAILED, detail=detail)
+        self.results.checks[self.index] = replace(self.check, result=Result.FAILED, detail=detail)
 
     def conclude(self, failure: str | None) -> None:
         if failure is None:
@@ -111,19 +111,19 @@ class Entry:
 class Baseline:
     """The run on the base that gives a check its meaning."""
 
-    entry: Entry
-    proof: Entry
+    entry: CheckResult
+    proof: CheckResult
     written: str
 
     @classmethod
-    def enter(cls, proof: Entry, written: str | None, left_out: str | None) -> "Baseline | None":
+    def enter(cls, proof: CheckResult, written: str | None, left_out: str | None) -> "Baseline | None":
         if written is None:
             return None
         check = proof.check
         assert check.kind == "probe" or check.kind == "smoke"
         reason = left_out if proof.is_due else check.detail
         return cls(
-            proof.ledger.enter(check.kind, check.recipe, f"{check.name} (baseline)", reason), proof, written
+            proof.results.enter(check.kind, check.recipe, f"{check.name} (baseline)", reason), proof, written
         )
 
     def judge(self, failure: str | None, says_it: bool) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats import Check
 from imagepatch.image import Source, Stores, runs_on
-from imagepatch.proof.checklist import SERVER_IMPORTS, Agenda, is_left_out_on_cpu, needs_interpreter
+from imagepatch.proof.checklist import SERVER_IMPORTS, Checklist, is_left_out_on_cpu, needs_interpreter
 from imagepatch.proof.executed import Recording, WatchedEdit
 from imagepatch.proof.interpreter import prove_imports
-from imagepatch.proof.patched_recipe import Level, Runnable, Subject
+from imagepatch.proof.patched_recipe import ImageLoader, Level, PatchedRecipe
 from imagepatch.proof.probes import ProbeProof
-from imagepatch.proof.results import Ledger
+from imagepatch.proof.results import Results
 from imagepatch.proof.runners.runner import STATIC_HINT, Runner
 from imagepatch.proof.smoke.server import ServerRun
 from imagepatch.proof.variables import Variables
@@ -93,9 +93,9 @@ class Prover:
 
     def prove(
         self,
-        image: Runnable,
-        base: Runnable | None,
-        subjects: Sequence[Subject],
+        image: ImageLoader,
+        base: ImageLoader | None,
+        recipes: Sequence[PatchedRecipe],
         platform: str,
         checks: list[Check],
         watched: Sequence[WatchedEdit] = (),
@@ -104,88 +104,92 @@ class Prover:
 
         A failed check raises nothing. No `base` is --no-baseline.
         """
-        ledger = Ledger(checks, self._variables, self._stores.cache.root)
+        results = Results(checks, self._variables, self._stores.cache.root)
         no_containers = None
         if self.level == "static":
             no_containers = "--verify static leaves it out"
         elif not runs_on(platform, self._runner.platform):
             no_containers = f"the image is for {platform}, and the engine runs {self._runner.platform}"
-        agenda = Agenda(ledger, self.level, no_containers, "--no-baseline leaves it out")
-        subjects = [replace(subject, base=subject.base or base) for subject in subjects]
-        for subject in subjects:
-            agenda.add(subject)
-        if agenda.imports or agenda.probes or agenda.smokes:
-            self._run(agenda, subjects, image, watched)
-            ledger.explain_unreached()
+        checklist = Checklist(results, self.level, no_containers, "--no-baseline leaves it out")
+        recipes = [replace(recipe, base=recipe.base or base) for recipe in recipes]
+        for recipe in recipes:
+            checklist.add(recipe)
+        if checklist.imports or checklist.probes or checklist.smokes:
+            self._run(checklist, recipes, image, watched)
+            results.explain_unreached()
         return {
-            subject.name: no_containers or "--verify cpu leaves out a proof that may reach the edits"
-            for subject in subjects
+            recipe.name: no_containers or "--verify cpu leaves out a proof that may reach the edits"
+            for recipe in recipes
             if no_containers
             or any(
                 each and is_left_out_on_cpu(each, self.level, self._variables)
-                for each in (*subject.probes, subject.smoke)
+                for each in (*recipe.probes, recipe.smoke)
             )
         }
 
     def _run(
-        self, agenda: Agenda, subjects: Sequence[Subject], image: Runnable, watched: Sequence[WatchedEdit]
+        self,
+        checklist: Checklist,
+        recipes: Sequence[PatchedRecipe],
+        image: ImageLoader,
+        watched: Sequence[WatchedEdit],
     ) -> None:
         """Cheap proofs come first, and a failure spares the stages after it."""
-        ledger, runner = agenda.ledger, self._runner
+        results, runner = checklist.results, self._runner
         # Reading every setting first means that every secret is known before any output is.
         probes = [
-            (ProbeProof(runner, subject, self._settings(probe), entry), baseline)
-            for subject, probe, entry, baseline in agenda.probes
+            (ProbeProof(runner, recipe, self._settings(probe), entry), baseline)
+            for recipe, probe, entry, baseline in checklist.probes
         ]
-        servers = self._server_runs(agenda, subjects)
+        servers = self._server_runs(checklist, recipes)
         with ExitStack() as images:
             patched = images.enter_context(image())
 
             @cache
-            def unpatched(base: Runnable | None) -> str:
+            def unpatched(base: ImageLoader | None) -> str:
                 assert base
                 return images.enter_context(base())
 
-            prove_imports(runner, patched, agenda.imports)
-            if ledger.has_failure:
+            prove_imports(runner, patched, checklist.imports)
+            if results.has_failure:
                 return
-            uses = [(proof.subject, proof.settings.runtime) for proof, _ in probes]
-            uses += [(run.recipes[0].subject, run.server.runtime) for run in servers]
+            uses = [(proof.recipe, proof.settings.runtime) for proof, _ in probes]
+            uses += [(run.smokes[0].recipe, run.server.runtime) for run in servers]
             recording = _recording(runner, patched, watched, uses) if watched and uses else None
             for proof, baseline in probes:
                 if proof.on_patched(patched, recording) and baseline and baseline.entry.is_due:
-                    proof.on_base(unpatched(proof.subject.base), baseline)
+                    proof.on_base(unpatched(proof.recipe.base), baseline)
             for server in servers:
-                if not ledger.has_failure:
+                if not results.has_failure:
                     server.on_patched(patched, recording)
                 for base, steps in server.steps_by_base().items():
-                    if not ledger.has_failure:
+                    if not results.has_failure:
                         server.on_base(unpatched(base), steps)
             if recording:
                 recording.conclude()
 
-    def _server_runs(self, agenda: Agenda, subjects: Sequence[Subject]) -> list[ServerRun]:
-        ledger = agenda.ledger
+    def _server_runs(self, checklist: Checklist, recipes: Sequence[PatchedRecipe]) -> list[ServerRun]:
+        results = checklist.results
         runs: dict[Server, ServerRun] = {}
-        for checks in agenda.smokes:
-            assert checks.subject.smoke
-            server, checks.exchanges = self._settings(checks.subject.smoke)
-            runs.setdefault(server, ServerRun(self._runner, ledger, server)).recipes.append(checks)
+        for checks in checklist.smokes:
+            assert checks.recipe.smoke
+            server, checks.exchanges = self._settings(checks.recipe.smoke)
+            runs.setdefault(server, ServerRun(self._runner, results, server)).smokes.append(checks)
         # A recipe with no smoke run of its own relies on every server that starts.
-        with_own_server = {checks.subject.name for checks in agenda.smokes}
+        with_own_server = {checks.recipe.name for checks in checklist.smokes}
         for run in runs.values():
-            sharing = {checks.subject.name for checks in run.recipes}
+            sharing = {checks.recipe.name for checks in run.smokes}
             run.imports = [
-                (subject, ledger.enter("interpreter", subject.name, SERVER_IMPORTS))
-                for subject in subjects
-                if needs_interpreter(subject)
-                and (subject.name in sharing or subject.name not in with_own_server)
+                (recipe, results.enter("interpreter", recipe.name, SERVER_IMPORTS))
+                for recipe in recipes
+                if needs_interpreter(recipe)
+                and (recipe.name in sharing or recipe.name not in with_own_server)
             ]
         return list(runs.values())
 
 
 def _recording(
-    runner: Runner, image: str, watched: Sequence[WatchedEdit], uses: list[tuple[Subject, Runtime]]
+    runner: Runner, image: str, watched: Sequence[WatchedEdit], uses: list[tuple[PatchedRecipe, Runtime]]
 ) -> Recording:
     recording = Recording(watched)
     # A file put under a mount would be written to the engine's host.

@@ -2,7 +2,10 @@
 
 from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes, find_recipes
 from imagepatch.recipe.conditions import PYTHON_SUFFIXES, Condition, FileAssertion, PackageRange
-from imagepatch.recipe.containers import (
+from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
+from imagepatch.recipe.local_files import read_text
+from imagepatch.recipe.model import Example, RecipeDocument
+from imagepatch.recipe.proof_settings.containers import (
     Hardware,
     ProbeSettings,
     Readiness,
@@ -13,12 +16,9 @@ from imagepatch.recipe.containers import (
     read_readiness,
     read_server,
 )
-from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
-from imagepatch.recipe.local_files import read_text
-from imagepatch.recipe.model import Example, RecipeDocument
-from imagepatch.recipe.proof_values import Gpus, SettingReader
-from imagepatch.recipe.proofs import ContainerSection, Probe, Request, Smoke
-from imagepatch.recipe.requests import Exchange, read_exchange, read_exchanges
+from imagepatch.recipe.proof_settings.requests import Exchange, read_exchange, read_exchanges
+from imagepatch.recipe.proof_settings.sections import ContainerSection, Probe, Request, Smoke
+from imagepatch.recipe.proof_settings.values import Gpus, SettingReader
 from imagepatch.recipe.schema import recipe_schema
 from imagepatch.recipe.steps import Patch, Step, Write
 from imagepatch.recipe.yaml_nodes import Mapping, Node, Scalar, Sequence, collapse_hint, compose_all, error_at

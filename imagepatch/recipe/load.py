@@ -16,14 +16,14 @@ from imagepatch.recipe.conditions import (
     make_condition,
     make_range,
 )
-from imagepatch.recipe.containers import read_probe, read_server
 from imagepatch.recipe.document import parse_document
-from imagepatch.recipe.extends import extend
 from imagepatch.recipe.local_files import read_text
 from imagepatch.recipe.model import Example, RecipeDocument
-from imagepatch.recipe.proof_values import SettingReader
-from imagepatch.recipe.proofs import Probe, Smoke
-from imagepatch.recipe.requests import read_exchanges
+from imagepatch.recipe.proof_settings.containers import read_probe, read_server
+from imagepatch.recipe.proof_settings.extends import extend
+from imagepatch.recipe.proof_settings.requests import read_exchanges
+from imagepatch.recipe.proof_settings.sections import Probe, Smoke
+from imagepatch.recipe.proof_settings.values import SettingReader
 from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import Step, blamed_on, make_step
 from imagepatch.support import sha256

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from imagepatch.recipe.proofs import Probe, Smoke
+from imagepatch.recipe.proof_settings.sections import Probe, Smoke
 from imagepatch.recipe.section import Section
 
 RECIPE_FORMAT = 1

@@ -10,18 +10,17 @@ from imagepatch.errors import ImagepatchError
 from imagepatch.formats import BaseReport, ImageReport, RecordedBase, Report
 from imagepatch.image import Destinations, Image, Source, Stores, derive, preflight, publish
 from imagepatch.plan import Plan, check_written, plan_recipes
-from imagepatch.proof import Level, Prover
+from imagepatch.proof import ImageLoader, Level, Prover
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, Files
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import Watch
 from imagepatch.workflows.prove import (
-    InEngine,
     checks_that_must_pass,
     demand_no_failure,
     prove_plan,
-    subjects_of,
+    recipes_to_prove,
 )
 from imagepatch.workflows.targets import image_files, named_files, plan_image, platform_label
 
@@ -70,8 +69,8 @@ def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions
             base = partial(stores.in_engine, source, patched.base) if options.baseline else None
             plan, label = patched.plan, platform_label(source, patched.base)
             with checks_that_must_pass(report, label, "Nothing was published.") as checks:
-                subjects = subjects_of(plan, checks)
-                prove_plan(prover, plan, image, base, subjects, options.watch, patched.base.platform, checks)
+                to_prove = recipes_to_prove(plan, checks)
+                prove_plan(prover, plan, image, base, to_prove, options.watch, patched.base.platform, checks)
         images = [patched.image for patched in results]
         attach = partial(attest, stores, "build", report, images) if options.attest else None
         published = publish(stores, source, images, options.destinations, attach)
@@ -127,7 +126,7 @@ def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence
     return replace(source, index=None)
 
 
-def _kept_loaded(stack: ExitStack, in_engine: InEngine) -> InEngine:
+def _kept_loaded(stack: ExitStack, in_engine: ImageLoader) -> ImageLoader:
     """Load the image when first asked, and leave it in the engine until `stack` closes."""
     name = cache(lambda: stack.enter_context(in_engine()))
     return lambda: nullcontext(name())

@@ -23,7 +23,7 @@ from imagepatch.support import (
     staging_folder,
 )
 from imagepatch.workflows.build import Patched, patch_image
-from imagepatch.workflows.prove import prove_plan, subjects_of
+from imagepatch.workflows.prove import prove_plan, recipes_to_prove
 
 _CONTEXT_FILES = ("patch.tar", "changes.diff", "Dockerfile")
 _HEADER = b"# Written by imagepatch"
@@ -61,7 +61,7 @@ def export_context(
         patched.plan,
         lambda: stores.in_engine(source, patched.image),
         None,
-        subjects_of(patched.plan, report.checks),
+        recipes_to_prove(patched.plan, report.checks),
         watch="on",
         platform=patched.base.platform,
         checks=report.checks,

@@ -1,7 +1,7 @@
 """From a plan to its proofs in containers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from msgspec import structs
@@ -9,45 +9,43 @@ from msgspec import structs
 from imagepatch.errors import CheckError
 from imagepatch.formats import Check, Outcome, Report, Result
 from imagepatch.plan import Plan, PlannedFile, PlannedRecipe
-from imagepatch.proof import PatchedFile, Prover, Subject
+from imagepatch.proof import ImageLoader, PatchedFile, PatchedRecipe, Prover
 from imagepatch.python_env import Ambiguous, Found, module_name
 from imagepatch.recipe import Recipe
 from imagepatch.support import content_at, real_path, sha256_or_none
 from imagepatch.workflows.must_run import Watch, edits_to_watch, must_run_checks
 
-InEngine = Callable[[], AbstractContextManager[str]]
-
 
 def prove_plan(
     prover: Prover,
     plan: Plan,
-    image: InEngine,
-    base: InEngine | None,
-    subjects: Sequence[Subject],
+    image: ImageLoader,
+    base: ImageLoader | None,
+    to_prove: Sequence[PatchedRecipe],
     watch: Watch,
     platform: str,
     checks: list[Check],
 ) -> None:
     is_recording = (
-        watch != "off" and prover.level != "static" and any(each.probes or each.smoke for each in subjects)
+        watch != "off" and prover.level != "static" and any(each.probes or each.smoke for each in to_prove)
     )
     watched = edits_to_watch(plan, is_recording)
     placed = [edit for edits in watched.values() for edit in edits if edit.versions]
-    left_out = prover.prove(image, base, subjects, platform, checks, placed)
+    left_out = prover.prove(image, base, to_prove, platform, checks, placed)
     checks += must_run_checks(
         plan, watched, watch, left_out, any(check.result is Result.FAILED for check in checks)
     )
 
 
-def subjects_of(plan: Plan, checks: list[Check]) -> list[Subject]:
+def recipes_to_prove(plan: Plan, checks: list[Check]) -> list[PatchedRecipe]:
     """What there is to prove. The proofs of skipped recipes go into `checks` as not run."""
-    subjects = []
+    to_prove = []
     for planned in plan.recipes:
         if planned.report.outcome is Outcome.SKIPPED:
             checks += _left_out(planned.recipe)
         else:
-            subjects.append(_subject(plan, planned))
-    return subjects
+            to_prove.append(_as_patched(plan, planned))
+    return to_prove
 
 
 def patched_files(plan: Plan, planned: PlannedRecipe) -> list[PatchedFile]:
@@ -75,7 +73,7 @@ def _hidden_module(plan: Plan, planned: PlannedRecipe, file: PlannedFile) -> str
     return None if is_unclear else module_name(place.import_name)
 
 
-def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
+def _as_patched(plan: Plan, planned: PlannedRecipe) -> PatchedRecipe:
     recipe = planned.recipe
     environment = plan.workspace.environment(recipe.python)
     covered = {each.name for each in recipe.with_includes()}
@@ -84,7 +82,7 @@ def _subject(plan: Plan, planned: PlannedRecipe) -> Subject:
         each.name == recipe.smoke_replaced_by and each.outcome is Outcome.SKIPPED for each in plan.reports
     ):
         recipe = replace(recipe, smoke_replaced_by=None)
-    return Subject(
+    return PatchedRecipe(
         name=recipe.name,
         probes=recipe.probes,
         smoke=recipe.smoke,

@@ -20,12 +20,12 @@ from imagepatch.image import (
     runs_on,
 )
 from imagepatch.plan import Plan
-from imagepatch.proof import Level, Prover, Runnable, Subject, has_due_baseline, prove_endpoint
+from imagepatch.proof import ImageLoader, Level, PatchedRecipe, Prover, has_due_baseline, prove_endpoint
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.workflows.attest import attest
 from imagepatch.workflows.must_run import MUST_RUN, Watch
-from imagepatch.workflows.prove import checks_that_must_pass, demand_no_failure, prove_plan, subjects_of
+from imagepatch.workflows.prove import checks_that_must_pass, demand_no_failure, prove_plan, recipes_to_prove
 from imagepatch.workflows.targets import plan_image, platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
@@ -60,9 +60,11 @@ def verify_image(stores: Stores, recipes: Sequence[Recipe], options: VerifyOptio
     plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
     for image, plan in zip(source.images, plans, strict=True):
         with checks_that_must_pass(report, platform_label(source, image), consequence) as checks:
-            subjects = _Bases(stores, image, recipes, options, report).attach(plan, subjects_of(plan, checks))
+            to_prove = _Bases(stores, image, recipes, options, report).attach(
+                plan, recipes_to_prove(plan, checks)
+            )
             in_engine = partial(stores.in_engine, source, image)
-            prove_plan(prover, plan, in_engine, None, subjects, options.watch, image.platform, checks)
+            prove_plan(prover, plan, in_engine, None, to_prove, options.watch, image.platform, checks)
     attach = partial(attest, stores, "verify", report, source.images)
     if in_place:
         attach([in_place], source.root)
@@ -76,11 +78,13 @@ def verify_image(stores: Stores, recipes: Sequence[Recipe], options: VerifyOptio
 
 
 def verify_endpoint(stores: Stores, recipes: Sequence[Recipe], url: str, report: Report) -> None:
-    subjects = [
-        Subject(recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch())
+    to_prove = [
+        PatchedRecipe(
+            recipe.name, recipe.probes, recipe.smoke, recipe.smoke_replaced_by, True, [], None, Launch()
+        )
         for recipe in recipes
     ]
-    prove_endpoint(url, subjects, stores.progress, report.checks, stores.cache.root)
+    prove_endpoint(url, to_prove, stores.progress, report.checks, stores.cache.root)
     report.checks += [
         Check("ran", recipe.name, MUST_RUN, Result.NOT_RUN, "--endpoint cannot see into the server")
         for recipe in recipes
@@ -173,7 +177,7 @@ class _Bases:
         # One value for each base lets its recipes share a server.
         self._runnable = cache(self._open)
 
-    def attach(self, plan: Plan, subjects: list[Subject]) -> list[Subject]:
+    def attach(self, plan: Plan, to_prove: list[PatchedRecipe]) -> list[PatchedRecipe]:
         options = self._options
         recorded = {recipe.name: _recorded_base(plan.earlier, recipe) for recipe in self._recipes}
         applied = {name for name, base in recorded.items() if base}
@@ -182,16 +186,16 @@ class _Bases:
             on_base = plan_image(self._stores, source, source.images[0], self._recipes)
             applied |= {each.name for each in on_base.reports if each.outcome is Outcome.APPLIED}
         attached = []
-        for subject in subjects:
-            is_due = options.baseline and subject.name in applied and has_due_baseline(subject, options.level)
-            base = self._find(subject.name, recorded[subject.name]) if is_due and self._can_run() else None
-            attached.append(replace(subject, applied=subject.name in applied, base=base))
+        for patched in to_prove:
+            is_due = options.baseline and patched.name in applied and has_due_baseline(patched, options.level)
+            base = self._find(patched.name, recorded[patched.name]) if is_due and self._can_run() else None
+            attached.append(replace(patched, applied=patched.name in applied, base=base))
         return attached
 
     def _can_run(self) -> bool:
         return runs_on(self._image.platform, self._stores.engine().platform)
 
-    def _find(self, name: str, recorded: RecordedBase | None) -> Runnable:
+    def _find(self, name: str, recorded: RecordedBase | None) -> ImageLoader:
         if self._options.base:
             return self._runnable(self._options.base, None)
         assert recorded
@@ -210,7 +214,7 @@ class _Bases:
         message = f"The baselines of {name} need its base, and the engine does not hold it: {cause}"
         raise SurroundingsError(message, _BASE_HINT)
 
-    def _open(self, location: str, config_digest: str | None) -> Runnable:
+    def _open(self, location: str, config_digest: str | None) -> ImageLoader:
         source = self._stores.open(location, self._image.platform)
         base = source.images[0]
         if config_digest not in (None, base.config_digest):

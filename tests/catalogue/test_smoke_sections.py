@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe.containers import read_server
-from imagepatch.recipe.requests import read_exchange
+from imagepatch.recipe.proof_settings.containers import read_server
+from imagepatch.recipe.proof_settings.requests import read_exchange
 from tests.catalogue.releases import CHECKED, load
 
 

@@ -5,7 +5,7 @@ import importlib.util
 import pytest
 
 from imagepatch.recipe.load import load_recipes
-from imagepatch.workflows.prove import subjects_of
+from imagepatch.workflows.prove import recipes_to_prove
 from tests.plan.trees import EDIT, SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "LIMIT = 1\n\n\ndef f(x):\n    x.check()\n    return x.old()\n"
@@ -120,7 +120,7 @@ def test_the_interpreter_is_asked_about_an_absolute_path_that_does_not_serve():
     files = tree(**PYTHON, **{f"{serving}/__init__.py": "", f"{serving}/a.py": SOURCE})
 
     def modules(*edits):
-        return [file.module for file in subjects_of(plan(files, recipe(*edits)), [])[0].files]
+        return [file.module for file in recipes_to_prove(plan(files, recipe(*edits)), [])[0].files]
 
     assert modules({**EDIT, "file": A}) == ["lib.a"]
     assert modules({**EDIT, "file": A}, EDIT) == [None, "lib.a"]
@@ -132,5 +132,5 @@ def test_a_skipped_recipe_replaces_no_smoke_run(tmp_path):
     (tmp_path / "inner.yaml").write_text("name: inner\n" + edit.replace("%s", "old") + smoke)
     outer = "name: outer\noptional: true\ninclude: inner.yaml\n" + edit.replace("%s", "gone") + smoke
     (tmp_path / "outer.yaml").write_text(outer.replace("x.other", "x.another"))
-    (subject,) = subjects_of(plan(tree(), *load_recipes([str(tmp_path / "outer.yaml")])), [])
-    assert (subject.name, subject.smoke.port) == ("inner", "80")
+    (patched,) = recipes_to_prove(plan(tree(), *load_recipes([str(tmp_path / "outer.yaml")])), [])
+    assert (patched.name, patched.smoke.port) == ("inner", "80")

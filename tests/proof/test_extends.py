@@ -7,8 +7,8 @@ import yaml
 from imagepatch.errors import UsageError
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import load_recipes, recipe_schema
-from imagepatch.recipe.containers import read_server
-from imagepatch.recipe.requests import read_exchange
+from imagepatch.recipe.proof_settings.containers import read_server
+from imagepatch.recipe.proof_settings.requests import read_exchange
 from tests.proof.shop import write_files
 
 HEAD = "name: x\nedits: [{file: a.py, delete: a}]\n"

@@ -10,7 +10,7 @@ import pytest
 from tests.proof.shop import PROBE, TOTAL, package, results, smoke, write_files, write_recipe
 from tests.support.engines import connect, engine_tags, private_docker, private_podman
 from tests.support.images import write_layout
-from tests.support.programs import report_of
+from tests.support.programs import need, report_of
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def gpu_engine(request, registry, tmp_path, monkeypatch):
     daemon = {
         "classic": private_docker(registry, False, with_hook),
         "containerd": private_docker(registry, True, with_spec, features=features),
-        "podman": private_podman(registry, with_spec),
+        "podman": private_podman(registry, with_spec, init=need("docker-init")),
     }[request.param]
     with daemon as host, closing(connect(host)) as client:
         monkeypatch.setenv("DOCKER_HOST", host)
@@ -71,6 +71,7 @@ assert open("/models/weights").read() == os.environ["KIND"] == "heavy"
 assert os.statvfs("/models").f_flag & os.ST_RDONLY
 assert os.path.ismount("/named") and os.path.ismount("/scratch") and os.path.exists("/dev/extra")
 assert os.statvfs("/dev/shm").f_blocks * os.statvfs("/dev/shm").f_frsize == 100 << 20
+assert open("/proc/1/cmdline").read().split("\\0")[0].endswith("-init")
 assert os.listdir("/sys/class/net") == ["lo"]
 """
     one = {

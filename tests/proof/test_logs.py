@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 import pytest
 
 from imagepatch.proof import results
-from imagepatch.proof.container_log import new_output
+from imagepatch.proof.container_log import new_log
 from imagepatch.proof.variables import Variables
 
 CRASH = """
@@ -28,7 +28,7 @@ PREFIXES = {
 
 
 def excerpt_of(lines):
-    with new_output(Variables()) as output:
+    with new_log(Variables()) as output:
         output.write("\n".join([*lines, ""]).encode())
         return output.excerpt()
 
@@ -57,12 +57,12 @@ def test_indented_lines_outside_a_traceback_stay():
 
 
 def keep_one(cache, text=b"log"):
-    ledger = results.Ledger([], Variables(), cache)
-    entry = ledger.enter("probe", "fix", "passes")
+    run = results.Results([], Variables(), cache)
+    entry = run.enter("probe", "fix", "passes")
     entry.succeed()
-    with new_output(Variables()) as output:
+    with new_log(Variables()) as output:
         output.write(text)
-        ledger.keep(output, "fix", [entry])
+        run.keep(output, "fix", [entry])
     return entry.check
 
 

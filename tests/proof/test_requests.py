@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.container_log import Output
+from imagepatch.proof.container_log import ContainerLog
 from imagepatch.proof.endpoint import prove_endpoint
-from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.patched_recipe import PatchedRecipe
 from imagepatch.proof.smoke import checks as smoke_module
 from imagepatch.proof.variables import Variables
 from imagepatch.python_env.launch import Launch
 from imagepatch.recipe.load import load_recipes
-from imagepatch.recipe.requests import read_exchange
+from imagepatch.recipe.proof_settings.requests import read_exchange
 from imagepatch.support.progress import SILENT, Progress, Task
 from tests.proof.shop import BUGGY, PROBE, TOTAL, free_port, results, serving_here, smoke, write_recipe
 from tests.support.programs import report_of
@@ -27,14 +27,14 @@ from tests.support.programs import report_of
 def send(tmp_path, monkeypatch):
     """The checks of some requests to a new server, by name."""
     monkeypatch.setattr(smoke_module, "AFTERMATH_SECONDS", 0)
-    monkeypatch.setattr(Output, "settle", lambda self: None)
+    monkeypatch.setattr(ContainerLog, "settle", lambda self: None)
 
     def send(*requests, prefix="", progress=SILENT, **settings):
         (recipe,) = load_recipes([str(write_recipe(tmp_path, smoke=smoke(*requests, **settings)))])
-        subject = Subject("fix", [], recipe.smoke, None, True, [], None, Launch())
+        patched = PatchedRecipe("fix", [], recipe.smoke, None, True, [], None, Launch())
         checks = []
         with serving_here(tmp_path) as port:
-            prove_endpoint(f"http://127.0.0.1:{port}{prefix}", [subject], progress, checks, tmp_path)
+            prove_endpoint(f"http://127.0.0.1:{port}{prefix}", [patched], progress, checks, tmp_path)
         return {check.name: check for check in checks}
 
     return send

@@ -8,12 +8,12 @@ from urllib.parse import quote
 import pytest
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.container_log import new_output
+from imagepatch.proof.container_log import new_log
 from imagepatch.proof.runners.hardware import ways_to_ask
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe.containers import read_hardware, read_runtime, read_server
 from imagepatch.recipe.load import parse_recipe
-from imagepatch.recipe.proofs import Probe, Smoke
+from imagepatch.recipe.proof_settings.containers import read_hardware, read_runtime, read_server
+from imagepatch.recipe.proof_settings.sections import Probe, Smoke
 
 ENVIRON = {"A": "apple", "EMPTY": "", "NESTED": "${A}"}
 
@@ -163,7 +163,7 @@ def test_secrets_are_masked_and_plain_settings_are_not(settings, value, is_secre
 
 def test_shortening_a_log_never_shows_part_of_a_secret():
     secret = "Q" * 40
-    with new_output(masking(secret)) as output:
+    with new_log(masking(secret)) as output:
         output.write(f"{secret} ".encode() * 30_000 + b"\n" + b"x" * 380 + secret[:20].encode())
         # The rest of a line may not have arrived yet when progress shows it.
         assert "Q" not in output.excerpt()
@@ -217,7 +217,7 @@ def test_a_gpu_passed_as_a_device_needs_no_device_request():
 
 
 def test_a_log_tail_shows_only_the_last_state_of_a_progress_bar():
-    with new_output(Variables()) as output:
+    with new_log(Variables()) as output:
         output.write(b"start\r\n\r 1%\r50%\r100%\n\ndone\n")
         assert output.excerpt() == "start\n100%\ndone"
         output.write(b"\rloading 1%" * 200_000 + b"\rloading 2%")

@@ -125,8 +125,8 @@ def private_docker(registry, newer, prefix=(), **settings):
 
 
 @contextmanager
-def private_podman(registry, prefix=()):
-    """DOCKER_HOST for Podman's socket, with a store of its own."""
+def private_podman(registry, prefix=(), init="/absent"):
+    """DOCKER_HOST for Podman's socket, with a store of its own. It has no init unless one is named."""
     podman = need("podman")
     with private_folder() as folder:
         (folder / "registries.conf").write_text(
@@ -135,6 +135,7 @@ def private_podman(registry, prefix=()):
         (folder / "containers.conf").write_text(
             '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]\n'
             '[engine]\nevents_logger = "file"\ncgroup_manager = "cgroupfs"\nlock_type = "file"\n'
+            f'init_path = "{init}"\n'
         )
         env = {
             **os.environ,

@@ -19,7 +19,7 @@ from imagepatch.image.stores.engine import (
     remove_container,
 )
 from imagepatch.proof.calls import call_of
-from imagepatch.proof.container_log import Output
+from imagepatch.proof.container_log import ContainerLog
 from imagepatch.proof.executed import LOG, Recording
 from imagepatch.proof.runners.podman import create_with_cdi
 from imagepatch.proof.runners.runner import CannotStart, Container, NoAnswer, Receiver, python_command
@@ -87,7 +87,7 @@ def _read_file(engine: Engine, name: str, path: str) -> bytes:
 def running(
     engine: Engine,
     python: str,
-    output: Output,
+    output: ContainerLog,
     recording: Recording | None,
     config: dict[str, Any],
     host: dict[str, Any],

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from imagepatch.image.stores.engine import Engine
-from imagepatch.proof.container_log import Output
+from imagepatch.proof.container_log import ContainerLog
 from imagepatch.proof.executed import Recording
 from imagepatch.proof.runners.containers import running
 from imagepatch.proof.runners.hardware import find_access
@@ -28,7 +28,12 @@ class EngineRunner(Runner):
 
     @contextmanager
     def start(
-        self, image: str, program: Program, runtime: Runtime, output: Output, recording: Recording | None
+        self,
+        image: str,
+        program: Program,
+        runtime: Runtime,
+        output: ContainerLog,
+        recording: Recording | None,
     ) -> Iterator[Container]:
         words = self._words(image, program)
         host = {

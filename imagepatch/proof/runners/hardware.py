@@ -13,7 +13,7 @@ from docker.utils import version_lt
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.stores.engine import Engine, engine_errors, remove_tag, temporary_tag
-from imagepatch.proof.container_log import new_output
+from imagepatch.proof.container_log import new_log
 from imagepatch.proof.runners.containers import running
 from imagepatch.proof.runners.runner import CPU_HINT, STATIC_HINT, CannotStart
 from imagepatch.proof.variables import Variables
@@ -63,7 +63,7 @@ def find_access(engine: Engine, variables: Variables, hardware: Hardware) -> dic
     if hardware == Hardware():
         return {}
     refusals = []
-    with _empty_image(engine) as image, new_output(variables) as output:
+    with _empty_image(engine) as image, new_log(variables) as output:
         for way in ways_to_ask(hardware, engine.is_podman):
             config = {"Image": image, "Entrypoint": [_ABSENT_PROGRAM], "OpenStdin": True}
             try:

@@ -10,9 +10,9 @@ from typing import Any
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.proof.calls import CALL_SECONDS, call_of, source_of
-from imagepatch.proof.container_log import Output, new_output, quoted
+from imagepatch.proof.container_log import ContainerLog, new_log, quoted
 from imagepatch.proof.executed import Recording
-from imagepatch.proof.patched_recipe import Subject
+from imagepatch.proof.patched_recipe import PatchedRecipe
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import Hardware, Runtime
 from imagepatch.support import Progress
@@ -71,7 +71,7 @@ class Container(ABC):
         self,
         call: dict[str, Any],
         seconds: float = CALL_SECONDS,
-        output: Output | None = None,
+        output: ContainerLog | None = None,
         tick: Callable[[str], None] = lambda line: None,
     ) -> Any:
         """The answer. What it prints goes to `output`, or else into an error, and its last line to `tick`."""
@@ -103,20 +103,25 @@ class Runner(ABC):
 
     @abstractmethod
     def start(
-        self, image: str, program: Program, runtime: Runtime, output: Output, recording: Recording | None
+        self,
+        image: str,
+        program: Program,
+        runtime: Runtime,
+        output: ContainerLog,
+        recording: Recording | None,
     ) -> AbstractContextManager[Container]:
         """A container that ends with the block, or with imagepatch. May raise CannotStart."""
 
     @contextmanager
     def idle(
-        self, image: str, subject: Subject, runtime: Runtime, recording: Recording | None = None
+        self, image: str, recipe: PatchedRecipe, runtime: Runtime, recording: Recording | None = None
     ) -> Iterator[Container]:
         """A container in which only calls run, with the GPUs confirmed. Its faults are the surroundings'."""
-        python, launch = subject.python, subject.launch
+        python, launch = recipe.python, recipe.launch
         program = Program(
             python, (python, "-SBc", _WAIT_FOR_STDIN), None, dict(launch.env), launch.working_dir, True
         )
-        with new_output(self.variables) as output:
+        with new_log(self.variables) as output:
             try:
                 with self.start(image, program, runtime, output, recording) as container:
                     try:
@@ -132,7 +137,7 @@ class Runner(ABC):
                         ) from None
             except CannotStart as refusal:
                 raise SurroundingsError(
-                    f"The engine cannot start {python} in the image for {subject.name}: "
+                    f"The engine cannot start {python} in the image for {recipe.name}: "
                     + self.variables.mask(str(refusal)),
                     "Check the recipe's `python` and container settings, which hold on the engine's host. "
                     + STATIC_HINT,

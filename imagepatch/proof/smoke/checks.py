@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from imagepatch.proof.container_log import Output, quoted, shorten
-from imagepatch.proof.patched_recipe import Subject
-from imagepatch.proof.results import Baseline, Entry, Ledger
+from imagepatch.proof.container_log import ContainerLog, quoted, shorten
+from imagepatch.proof.patched_recipe import PatchedRecipe
+from imagepatch.proof.results import Baseline, CheckResult, Results
 from imagepatch.recipe import Exchange, Readiness, Request
 from imagepatch.support import Progress, Task
 
@@ -28,13 +28,13 @@ class Failure(NamedTuple):
     """The unmasked replies, for `base_fails` to be looked for in."""
 
 
-class Target(ABC):
+class ServerUnderTest(ABC):
     """A server, and a place to run in_container/client.py against it."""
 
-    def __init__(self, ready: Readiness, log: Output, ledger: Ledger, progress: Progress) -> None:
+    def __init__(self, ready: Readiness, log: ContainerLog, results: Results, progress: Progress) -> None:
         self.ready = ready
         self.log = log
-        self._mask = ledger.variables.mask
+        self._mask = results.variables.mask
         self._progress = progress
 
     @abstractmethod
@@ -101,9 +101,9 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
-class Step:
+class RequestCheck:
     request: Request
-    entry: Entry
+    entry: CheckResult
     baseline: Baseline | None
 
 
@@ -111,44 +111,46 @@ class Step:
 class SmokeChecks:
     """One recipe's entries for a smoke run."""
 
-    subject: Subject
-    ready: Entry
-    steps: list[Step]
-    still_ready: Entry
+    recipe: PatchedRecipe
+    ready: CheckResult
+    steps: list[RequestCheck]
+    still_ready: CheckResult
     exchanges: list[Exchange] = field(default_factory=list)
     """One for each step, once the run is known to be due."""
 
     @classmethod
     def enter(
-        cls, ledger: Ledger, subject: Subject, left_out: str | None, baseline_left_out: str | None
+        cls, results: Results, recipe: PatchedRecipe, left_out: str | None, baseline_left_out: str | None
     ) -> "SmokeChecks":
-        assert subject.smoke
-        ready = ledger.enter("smoke", subject.name, "the server becomes ready", left_out)
+        assert recipe.smoke
+        ready = results.enter("smoke", recipe.name, "the server becomes ready", left_out)
         steps = []
-        for request in subject.smoke.requests:
-            entry = ledger.enter("smoke", subject.name, request.title, left_out)
-            steps.append(Step(request, entry, Baseline.enter(entry, request.base_fails, baseline_left_out)))
+        for request in recipe.smoke.requests:
+            entry = results.enter("smoke", recipe.name, request.title, left_out)
+            steps.append(
+                RequestCheck(request, entry, Baseline.enter(entry, request.base_fails, baseline_left_out))
+            )
         return cls(
-            subject, ready, steps, ledger.enter("smoke", subject.name, "the server stays ready", left_out)
+            recipe, ready, steps, results.enter("smoke", recipe.name, "the server stays ready", left_out)
         )
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CheckResult]:
         return [self.ready, *(step.entry for step in self.steps), self.still_ready]
 
 
-def await_ready(target: Target, recipes: list[SmokeChecks]) -> bool:
+def await_ready(target: ServerUnderTest, smokes: list[SmokeChecks]) -> bool:
     failure = target.why_never_ready("Waiting for the server")
-    for checks in recipes:
+    for checks in smokes:
         checks.ready.conclude(failure)
     return failure is None
 
 
-def send_requests(target: Target, recipes: list[SmokeChecks]) -> None:
+def send_requests(target: ServerUnderTest, smokes: list[SmokeChecks]) -> None:
     """Send every request, for as long as the server lives."""
     dead = None
     for step, exchange in (
-        pair for checks in recipes for pair in zip(checks.steps, checks.exchanges, strict=True)
+        pair for checks in smokes for pair in zip(checks.steps, checks.exchanges, strict=True)
     ):
         failure = target.send(exchange, f"Request: {step.request.title}")
         step.entry.conclude(failure.detail if failure else None)
@@ -157,5 +159,5 @@ def send_requests(target: Target, recipes: list[SmokeChecks]) -> None:
             dead = dead.partition("\n")[0]
             break
     dead = dead or target.why_unready(AFTERMATH_SECONDS)
-    for checks in recipes:
+    for checks in smokes:
         checks.still_ready.conclude(dead)

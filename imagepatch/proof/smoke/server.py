@@ -7,31 +7,31 @@ from typing import Any
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.proof.calls import CALL_SECONDS, call_of
-from imagepatch.proof.container_log import Output, new_output, says
+from imagepatch.proof.container_log import ContainerLog, new_log, says
 from imagepatch.proof.executed import Recording
 from imagepatch.proof.interpreter import check_imports, check_mounts
-from imagepatch.proof.patched_recipe import Runnable, Subject
-from imagepatch.proof.results import Entry, Ledger
+from imagepatch.proof.patched_recipe import ImageLoader, PatchedRecipe
+from imagepatch.proof.results import CheckResult, Results
 from imagepatch.proof.runners.runner import CannotStart, Container, NoAnswer, Program, Runner
 from imagepatch.proof.smoke.checks import (
     AFTERMATH_SECONDS,
+    RequestCheck,
     ServerGone,
+    ServerUnderTest,
     SmokeChecks,
-    Step,
-    Target,
     await_ready,
     send_requests,
 )
 from imagepatch.recipe import Exchange, Server
 from imagepatch.support import Task
 
-Steps = list[tuple[Step, Exchange]]
+Steps = list[tuple[RequestCheck, Exchange]]
 
 
-class ContainerTarget(Target):
-    def __init__(self, run: "ServerRun", container: Container | str, log: Output) -> None:
+class ServerInContainer(ServerUnderTest):
+    def __init__(self, run: "ServerRun", container: Container | str, log: ContainerLog) -> None:
         """In place of a container, why it could not start."""
-        super().__init__(run.server.ready, log, run.ledger, run.runner.progress)
+        super().__init__(run.server.ready, log, run.results, run.runner.progress)
         self._url = run.server.url
         self._container = container
 
@@ -60,36 +60,36 @@ class ServerRun:
     """The recipes that share one server's settings."""
 
     runner: Runner
-    ledger: Ledger
+    results: Results
     server: Server
-    recipes: list[SmokeChecks] = field(default_factory=list)
-    imports: list[tuple[Subject, Entry]] = field(default_factory=list)
+    smokes: list[SmokeChecks] = field(default_factory=list)
+    imports: list[tuple[PatchedRecipe, CheckResult]] = field(default_factory=list)
 
     @property
-    def _first(self) -> Subject:
-        return self.recipes[0].subject
+    def _first(self) -> PatchedRecipe:
+        return self.smokes[0].recipe
 
     def on_patched(self, image: str, recording: Recording | None) -> None:
         self._inspect_surroundings(image, self.imports)
-        if self.ledger.has_failure:
+        if self.results.has_failure:
             return
-        with new_output(self.runner.variables) as log:
+        with new_log(self.runner.variables) as log:
             with self._serving(image, log, recording) as target:
-                if await_ready(target, self.recipes) and self._check_imports(target):
-                    send_requests(target, self.recipes)
+                if await_ready(target, self.smokes) and self._check_imports(target):
+                    send_requests(target, self.smokes)
             entries = [
                 *(entry for _, entry in self.imports),
-                *(e for each in self.recipes for e in each.entries),
+                *(e for each in self.smokes for e in each.entries),
             ]
-            self.ledger.keep(log, f"{self._first.name}-server", entries)
+            self.results.keep(log, f"{self._first.name}-server", entries)
 
-    def _inspect_surroundings(self, image: str, imports: list[tuple[Subject, Entry]]) -> None:
+    def _inspect_surroundings(self, image: str, imports: list[tuple[PatchedRecipe, CheckResult]]) -> None:
         """Try the server's settings without the server, so that its failures are its own."""
         with self.runner.idle(image, self._first, self.server.runtime) as container:
             if container.call(call_of("client.port_answers", url=self.server.url)):
                 raise self._port_taken("answers before the server has started")
-            for subject, entry in imports:
-                check_mounts(container, subject, entry)
+            for recipe, entry in imports:
+                check_mounts(container, recipe, entry)
 
     def _port_taken(self, how: str) -> SurroundingsError:
         smoke = self._first.smoke
@@ -101,8 +101,8 @@ class ServerRun:
 
     @contextmanager
     def _serving(
-        self, image: str, log: Output, recording: Recording | None = None
-    ) -> Iterator[ContainerTarget]:
+        self, image: str, log: ContainerLog, recording: Recording | None = None
+    ) -> Iterator[ServerInContainer]:
         # Otherwise a traceback may wait in a buffer while the log is searched for it.
         env = {"PYTHONUNBUFFERED": "1"}
         program = Program(self._first.python, self.server.entrypoint, self.server.command, env)
@@ -113,38 +113,38 @@ class ServerRun:
                 container = stack.enter_context(start)
             except CannotStart as refusal:
                 container = str(refusal)
-            yield ContainerTarget(self, container, log)
+            yield ServerInContainer(self, container, log)
 
     def _refuse_foreign_listener(self, container: Container) -> None:
         call = call_of("launch.port_is_foreign", port=self.server.port)
         if self.server.runtime.shares_network and container.call(call):
             raise self._port_taken("was taken by a process outside the container")
 
-    def _check_imports(self, target: ContainerTarget) -> bool:
+    def _check_imports(self, target: ServerInContainer) -> bool:
         """Only now, since a start-up script may install packages or set variables."""
-        pythons = {checks.subject.python for checks in self.recipes}
+        pythons = {checks.recipe.python for checks in self.smokes}
         try:
             with target.container() as container:
                 self._refuse_foreign_listener(container)
-                for subject, entry in self.imports:
-                    if subject.python in pythons or self._first.interpreter is None:
-                        check_imports(container, subject, entry, container.words, self.server.port)
+                for recipe, entry in self.imports:
+                    if recipe.python in pythons or self._first.interpreter is None:
+                        check_imports(container, recipe, entry, container.words, self.server.port)
                     else:
-                        check_imports(container, subject, entry, [])
+                        check_imports(container, recipe, entry, [])
         except ServerGone as gone:
-            for checks in self.recipes:
+            for checks in self.smokes:
                 checks.ready.fail(target.with_log(f"the server {gone} as soon as it was ready"))
-        return not self.ledger.has_failure
+        return not self.results.has_failure
 
-    def steps_by_base(self) -> dict[Runnable, Steps]:
+    def steps_by_base(self) -> dict[ImageLoader, Steps]:
         """Each recipe's requests up to its last baseline, as earlier ones may prepare the ground."""
-        steps: dict[Runnable, Steps] = {}
-        for checks in self.recipes:
+        steps: dict[ImageLoader, Steps] = {}
+        for checks in self.smokes:
             pairs = list(zip(checks.steps, checks.exchanges, strict=True))
             while pairs and not ((baseline := pairs[-1][0].baseline) and baseline.entry.is_due):
                 pairs.pop()
-            if pairs and checks.subject.base:
-                steps.setdefault(checks.subject.base, []).extend(pairs)
+            if pairs and checks.recipe.base:
+                steps.setdefault(checks.recipe.base, []).extend(pairs)
         return steps
 
     def on_base(self, base: str, pending: Steps) -> None:
@@ -154,12 +154,12 @@ class ServerRun:
             if self.server.runtime.shares_network:
                 self._inspect_surroundings(base, [])
             due = [entry for entry in entries if entry.is_due]
-            with new_output(self.runner.variables) as log:
+            with new_log(self.runner.variables) as log:
                 with self._serving(base, log) as target:
                     pending = self._run_baselines(target, pending)
-                self.ledger.keep(log, f"{self._first.name}-base-server", due)
+                self.results.keep(log, f"{self._first.name}-base-server", due)
 
-    def _run_baselines(self, target: ContainerTarget, pending: Steps) -> Steps:
+    def _run_baselines(self, target: ServerInContainer, pending: Steps) -> Steps:
         """Returns the steps that need a new server."""
         if never_ready := target.why_never_ready("Waiting for the base's server"):
             for step, exchange in pending:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from imagepatch.errors import did_you_mean
-from imagepatch.recipe import proof_values as values
-from imagepatch.recipe.proof_values import SettingReader
-from imagepatch.recipe.proofs import Expect, Request, Smoke
+from imagepatch.recipe.proof_settings import values
+from imagepatch.recipe.proof_settings.sections import Expect, Request, Smoke
+from imagepatch.recipe.proof_settings.values import SettingReader
 
 DEFAULT_TIMEOUT = 300.0
 MAX_AT_ONCE = 1000

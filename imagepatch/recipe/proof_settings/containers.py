@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from imagepatch.recipe import proof_values as values
-from imagepatch.recipe.extends import env_entries
-from imagepatch.recipe.proof_values import Gpus, SettingReader
-from imagepatch.recipe.proofs import ContainerSection, Probe, Ready, Smoke
+from imagepatch.recipe.proof_settings import values
+from imagepatch.recipe.proof_settings.extends import env_entries
+from imagepatch.recipe.proof_settings.sections import ContainerSection, Probe, Ready, Smoke
+from imagepatch.recipe.proof_settings.values import Gpus, SettingReader
 
 _GPU_DEVICE = re.compile(r"/dev/(nvidia|kfd|dri|accel|dxg|neuron)|[^/]+/[^/]*gpu[^/]*=")
 

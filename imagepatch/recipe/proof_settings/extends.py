@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from imagepatch.recipe.proofs import Ready, Smoke
+from imagepatch.recipe.proof_settings.sections import Ready, Smoke
 
 Merged = TypeVar("Merged", Smoke, Ready)
 

@@ -1,0 +1,1 @@
+"""The `probes` and `smoke` sections: as written, and as read for a run."""
