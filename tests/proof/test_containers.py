@@ -79,8 +79,8 @@ def test_a_right_fix_passes_and_recipes_share_one_start_before_the_base(shop, tm
     assert unique_tag in shop.tags()
     lives = [action for action in events(shop, since) if action in ("start", "die")]
     assert lives == ["start", "die"] * (len(lives) // 2), "two containers ran at once"
-    # The interpreter, the probe twice, the server's settings, and each image's server.
-    assert len(lives) == 2 * 6
+    # The interpreter, the changed code, the probe twice, the server's settings, and each image's server.
+    assert len(lives) == 2 * 7
 
 
 def test_a_wrong_fix_fails_with_the_log_kept_and_nothing_tagged(shop, tmp_path):
