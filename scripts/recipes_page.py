@@ -27,8 +27,7 @@ MODEL=Qwen/Qwen2-VL-2B-Instruct imagepatch build --recipe qwen2-vl-small-image -
 METHOD = """
 ## How each recipe is tested
 
-**No recipe has been run on the official image named for it, or with the model's real weights.** Each section
-below says what its recipe has met, in three ways.
+Each section below says what its recipe has met, in three ways. [Much has not been run](../tested.md).
 
 - **Outcomes.** The recipe is planned on published wheels. Once `applied`, a second run changes nothing.
 - **Probe.** The shipped file runs on a release's real code, with a CPU build of PyTorch, no weights and no
@@ -45,15 +44,7 @@ first two kinds of test, and `make test-all-servers` the third.
 
 ## Fitting a smoke section to your site
 
-This recipe keeps the bundled command and requests, and takes the weights from a folder of yours:
-
-```yaml
-name: our-mixed-shapes
-include: [vllm-gemma4-mixed-shapes]
-smoke: {extends: vllm-gemma4-mixed-shapes, volumes: ["/srv/models:/models:ro"]}
-```
-
-Smaller changes need only a variable.
+Set these variables, or [extend the section](proofs.md#fitting-another-recipes-smoke-to-your-site).
 
 | variable | meaning | default |
 |---|---|---|
