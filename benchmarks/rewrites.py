@@ -25,11 +25,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from imagepatch.rewrite.check.safety_net import review
-from imagepatch.rewrite.document import read
-from imagepatch.rewrite.editing import apply_edit
-from imagepatch.rewrite.edits import Replace, Where
-from imagepatch.rewrite.patterns import read_pattern
+from imagepatch.rewrite import Replace, Where, apply_edit, read, read_pattern, review
 from tests.support.wheels import wheel_files
 
 RELEASE = "transformers==5.5.0"

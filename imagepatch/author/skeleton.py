@@ -19,8 +19,12 @@ from imagepatch.rewrite import (
     Replace,
     check_assertion,
     deep_code,
+    defines,
     header,
+    kind,
+    lines_of,
     read,
+    slots,
 )
 
 MOST_TRACEBACKS = 8
@@ -37,7 +41,7 @@ class LibraryFrame:
     """From the module down to the frame's statement or header. Empty where this file lacks that code."""
 
     def __str__(self) -> str:
-        names = ".".join(node.defines for node in self.ancestors if node.defines) or self.frame.function
+        names = ".".join(filter(None, map(defines, self.ancestors))) or self.frame.function
         lines = [f"  {self.file}:{self.frame.line}" + (f" in {names}" if names else "")]
         if not self.ancestors:
             lines[0] += "  (the image has other code there)"
@@ -137,22 +141,20 @@ def _ancestors(content: bytes, frame: Frame) -> list[Node]:
     for number in sorted(numbers, key=lambda number: abs(number - frame.line)):
         ancestors = _down_to(tree, number)
         function = (frame.function or "<").rpartition(".")[2]
-        if ancestors and (function.startswith("<") or function in (node.defines for node in ancestors)):
+        if ancestors and (function.startswith("<") or function in (defines(node) for node in ancestors)):
             return ancestors
     return []
 
 
 def _down_to(tree: Node, number: int) -> list[Node]:
-    source, ancestors = tree.source, [tree]
+    ancestors = [tree]
     while True:
         children = (
-            child for slot, nodes in ancestors[-1].slots.items() if slot in LINE_SLOTS for child in nodes
+            child for slot, nodes in slots(ancestors[-1]).items() if slot in LINE_SLOTS for child in nodes
         )
-        child = next(
-            (c for c in children if source.line_number(c.start) <= number <= source.line_number(c.end)), None
-        )
+        child = next((c for c in children if lines_of((c,))[0] <= number <= lines_of((c,))[1]), None)
         if child is None:
-            return ancestors if len(ancestors) > 1 and ancestors[-1].kind != "Compound" else []
+            return ancestors if len(ancestors) > 1 and kind(ancestors[-1]) != "Compound" else []
         ancestors.append(child)
 
 
@@ -160,7 +162,7 @@ def _edit_to_fill_in(suspect: LibraryFrame, environment: Environment) -> Replace
     *around, node = suspect.ancestors
     content = environment.files.read(suspect.place.path)
     with deep_code():
-        code = snippets.pattern((header(node) if node.kind == "Clause" else node,), "body")
+        code = snippets.pattern((header(node) if kind(node) == "Clause" else node,), "body")
         wheres = [where for _, where in places_to_look(around)]
     for where in wheres:
         try:

@@ -6,7 +6,6 @@ from imagepatch.rewrite.check.safety_net import review, same_tree
 from imagepatch.rewrite.diff.hunks import apply_hunks
 from imagepatch.rewrite.diff.lines import differences, split_lines
 from imagepatch.rewrite.diff.unified import FileDiff, diff_bytes, parse_diff, unified_diff
-from imagepatch.rewrite.document import Document, deep_code, read
 from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import (
     ANYWHERE,
@@ -22,14 +21,33 @@ from imagepatch.rewrite.edits import (
     StructuralEdit,
     Where,
 )
-from imagepatch.rewrite.lexer import Span, outside_brackets
-from imagepatch.rewrite.nodes import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, clauses, header, same
-from imagepatch.rewrite.patterns import read_pattern
+from imagepatch.rewrite.match.pattern import read_pattern
+from imagepatch.rewrite.match.scopes import named
+from imagepatch.rewrite.match.search import find
+from imagepatch.rewrite.match.validation import check_edit, sought
+from imagepatch.rewrite.match.work import find_work
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
-from imagepatch.rewrite.scopes import named, spans
-from imagepatch.rewrite.search import find
-from imagepatch.rewrite.source import LINE_BREAK, Source
-from imagepatch.rewrite.structural import check_edit, find_work, sought
+from imagepatch.rewrite.syntax.depth import deep_code
+from imagepatch.rewrite.syntax.document import Document, read
+from imagepatch.rewrite.syntax.equality import same
+from imagepatch.rewrite.syntax.positions import first_part, lines_of, opening_token, source_of, text_of
+from imagepatch.rewrite.syntax.source import LINE_BREAK, Source, Token, indent_of
+from imagepatch.rewrite.syntax.view import (
+    COMMA_SLOTS,
+    LINE_SLOTS,
+    Node,
+    Nodes,
+    changed,
+    clauses,
+    defines,
+    header,
+    is_expression,
+    kind,
+    label,
+    parent,
+    slots,
+    walk,
+)
 from imagepatch.rewrite.text import replace_text
 
 __all__ = [
@@ -54,22 +72,31 @@ __all__ = [
     "ReplaceText",
     "Source",
     "SourceEdit",
-    "Span",
     "StructuralEdit",
+    "Token",
     "Where",
     "apply_edit",
     "apply_hunks",
+    "changed",
     "check_assertion",
     "check_edit",
     "clauses",
     "deep_code",
+    "defines",
     "diff_bytes",
     "differences",
     "find",
     "find_work",
+    "first_part",
     "header",
+    "indent_of",
+    "is_expression",
+    "kind",
+    "label",
+    "lines_of",
     "named",
-    "outside_brackets",
+    "opening_token",
+    "parent",
     "parse_diff",
     "read",
     "read_pattern",
@@ -77,10 +104,13 @@ __all__ = [
     "review",
     "same",
     "same_tree",
+    "slots",
     "sought",
-    "spans",
+    "source_of",
     "split_lines",
+    "text_of",
     "unbound_names",
     "unified_diff",
     "validate",
+    "walk",
 ]

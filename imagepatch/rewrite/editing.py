@@ -1,32 +1,20 @@
-"""Applies one edit to one file, and trusts the result only after checking it."""
-
-from collections import Counter
-from collections.abc import Sequence
+"""Applies one edit to one file: `ast` finds the places, libcst rewrites them, and `ast` confirms that."""
 
 from imagepatch.formats import Outcome
 from imagepatch.rewrite.check.assertions import validate_assertion
-from imagepatch.rewrite.check.drift import UPDATE, excerpts, located, missing_scope, not_found, places
-from imagepatch.rewrite.document import Document, collector_paused, deep_code, describe, read, read_or_refuse
-from imagepatch.rewrite.edits import (
-    AddImport,
-    Assertion,
-    Codemod,
-    Delete,
-    Insert,
-    Replace,
-    ReplaceText,
-    SourceEdit,
-    StructuralEdit,
-)
-from imagepatch.rewrite.lexer import Span
-from imagepatch.rewrite.nodes import Node, same
-from imagepatch.rewrite.printer import Printer
-from imagepatch.rewrite.rebuild import Rebuilder, Work
+from imagepatch.rewrite.check.confirm import confirm
+from imagepatch.rewrite.check.drift import why_drifted, why_mismatched
+from imagepatch.rewrite.check.intended import intended_tree
+from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
+from imagepatch.rewrite.edits import AddImport, Assertion, Codemod, ReplaceText, SourceEdit, StructuralEdit
+from imagepatch.rewrite.match.validation import check_edit
+from imagepatch.rewrite.match.work import find_work
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
-from imagepatch.rewrite.source import Source
-from imagepatch.rewrite.structural import check_edit, find_work, sought
-
-_CHECK_THE_CODE = "Check that the new code can stand in that place, or take in more of the code around it."
+from imagepatch.rewrite.syntax.depth import deep_code
+from imagepatch.rewrite.syntax.document import Document, read_or_refuse
+from imagepatch.rewrite.syntax.positions import lines_of
+from imagepatch.rewrite.syntax.view import Nodes
+from imagepatch.rewrite.text import check_text, replace_text
 
 
 def validate(edit: SourceEdit | Assertion) -> None:
@@ -34,12 +22,8 @@ def validate(edit: SourceEdit | Assertion) -> None:
     if isinstance(edit, Assertion):
         validate_assertion(edit)
     elif isinstance(edit, Codemod):
-        from imagepatch.rewrite.codemods.user import check_codemod
-
         check_codemod(edit)
     elif isinstance(edit, ReplaceText):
-        from imagepatch.rewrite.text import check_text
-
         check_text(edit)
     else:
         check_edit(edit)
@@ -47,126 +31,39 @@ def validate(edit: SourceEdit | Assertion) -> None:
 
 def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
     if isinstance(edit, Codemod):
-        from imagepatch.rewrite.codemods.user import run_codemod
-
         return run_codemod(edit, source, path)
     if isinstance(edit, ReplaceText):
-        from imagepatch.rewrite.text import replace_text
-
         return replace_text(edit, source, path)
     check_edit(edit)
     try:
-        with collector_paused():
-            return _apply(edit, read_or_refuse(source, path), path)
+        return _apply(edit, read_or_refuse(source, path), path)
     except RefusalError as refusal:
         return EditResult(Outcome.REJECTED, source, finding=refusal.finding)
 
 
 def _apply(edit: StructuralEdit, document: Document, path: str) -> EditResult:
-    def result(outcome: Outcome, found: Sequence[Span], finding: Finding | None = None) -> EditResult:
-        return EditResult(outcome, document.content, _lines(document, found), finding)
+    def unchanged(outcome: Outcome, places: list[Nodes], finding: Finding | None = None) -> EditResult:
+        return EditResult(outcome, document.content, _lines(places), finding)
 
     with deep_code():
-        work = find_work(edit, document)
-        todo = [span for span, _ in work.todo]
-        if not todo and len(work.done) == (1 if isinstance(edit, AddImport) else edit.count):
-            return result(Outcome.PRESENT, work.done)
+        work = find_work(edit, document.tree)
+        if not work.todo and len(work.done) == (1 if isinstance(edit, AddImport) else edit.count):
+            return unchanged(Outcome.PRESENT, work.done)
         if not isinstance(edit, AddImport):
-            if not todo:
-                return result(Outcome.DRIFTED, (), _drift(edit, document, path, work.done))
-            if edit.count not in ("all", len(todo)):
-                return result(Outcome.MISMATCH, todo, _mismatch(edit, document, path, work))
-        intended = _intended(document, work)
-        deleted = [node for _, splice in work.todo for node in splice.match.nodes if isinstance(edit, Delete)]
-        text = Printer(intended, document.indent_unit, tuple(deleted)).print()
-    output = _confirmed(document.encode(text), intended, document, todo)
-    if not deleted:
-        _check_comments(document.source, output.source)
-    _check_second_pass(edit, output)
-    if output.content == document.content:
-        return result(Outcome.PRESENT, todo)
-    return EditResult(Outcome.APPLIED, output.content, _lines(document, todo))
+            if not work.todo:
+                return unchanged(Outcome.DRIFTED, [], why_drifted(edit, document.tree, path, work))
+            if edit.count not in ("all", len(work.todo)):
+                return unchanged(Outcome.MISMATCH, work.places, why_mismatched(edit, path, work))
+        intended = intended_tree(document.tree, work.todo)
+
+    from imagepatch.rewrite.codemods.builtin import rewritten  # imports libcst, which takes 0.3 s
+
+    content = document.encode(rewritten(edit, document, work))
+    confirm(edit, work, intended, document, content)
+    if content == document.content:
+        return unchanged(Outcome.PRESENT, work.places)
+    return EditResult(Outcome.APPLIED, content, _lines(work.places))
 
 
-def _lines(document: Document, found: Sequence[Span]) -> tuple[int, ...]:
-    return tuple(sorted(document.source.line_number(start) for start, _ in found))
-
-
-def _intended(document: Document, work: Work) -> Node:
-    return Rebuilder([splice for _, splice in work.todo]).rebuild(document.tree)
-
-
-def _confirmed(content: bytes, intended: Node, document: Document, todo: Sequence[Span]) -> Document:
-    """The tree was built from nodes and the text from bytes. The parser must find that they agree."""
-    shown = excerpts(document.source, "at", todo[:3])
-    try:
-        output = read(content)
-    except SyntaxError as error:
-        wrote = (error.text or "").strip()[:200]
-        message = f"the result is not valid Python: {describe(error)}" + (f": `{wrote}`" if wrote else "")
-        raise RefusalError(message, _CHECK_THE_CODE, shown) from error
-    with deep_code():
-        if not same([output.tree], [intended]):
-            raise RefusalError(
-                "Python would read the result as other code than was asked for", _CHECK_THE_CODE, shown
-            )
-    return output
-
-
-def _check_comments(before: Source, after: Source) -> None:
-    """The tree has no comments, so it cannot vouch for them. Two may come to share a line."""
-    written = Counter(after.text[start:end].rstrip() for start, end in after.lexed.comments)
-    for start, end in before.lexed.comments:
-        comment = before.text[start:end].rstrip()
-        if written[comment]:
-            written[comment] -= 1
-        elif not any(comment in other and comment != other for other in written):
-            raise RefusalError(
-                "the edit would lose a comment",
-                "Take in less of the code around the change, or use a `patch` edit.",
-                excerpts(before, "at", [(start, end)]),
-            )
-
-
-def _check_second_pass(edit: StructuralEdit, output: Document) -> None:
-    with deep_code():
-        again = find_work(edit, output)
-        if again.todo and not same([_intended(output, again)], [output.tree]):
-            raise RefusalError(
-                "the edit, run on its own output, would change it again",
-                "Make the pattern tell old code from new: spell out a hole, or add the code around it.",
-                excerpts(output.source, "again", [span for span, _ in again.todo]),
-            )
-
-
-def _drift(edit: Replace | Delete | Insert, document: Document, path: str, done: list[Span]) -> Finding:
-    pattern = sought(edit)
-    if finding := missing_scope(document.tree, edit.where, path, pattern):
-        return finding
-    if pattern is None or (done and isinstance(edit, Insert)):
-        message = f"the code to insert already stands in {places(len(done))} {located(edit.where, path)}"
-        return Finding(
-            f"{message}, and `count` is {edit.count}", UPDATE, excerpts(document.source, "done", done)
-        )
-    finding = not_found(document.tree, edit.where, path, pattern)
-    if not done:
-        return finding
-    hint = f"The new form is in {places(len(done))}, but `count` is {edit.count}, so that proves no fix. "
-    near = finding.excerpts if "It occurs, but" not in finding.hint else ()
-    shown = excerpts(document.source, "done", done[:5])
-    near = tuple(each for each in near if each.line not in {other.line for other in shown})
-    return Finding(finding.message, hint + UPDATE, near + shown)
-
-
-def _mismatch(edit: Replace | Delete | Insert, document: Document, path: str, work: Work) -> Finding:
-    todo, pattern = [span for span, _ in work.todo], sought(edit)
-    subject = f"{pattern} is in" if pattern else "the code would go in"
-    message = f"{subject} {places(len(todo))} {located(edit.where, path)}, but `count` is {edit.count}"
-    hint = f"Set `count: {len(todo)}` if that is right"
-    hint += (
-        ", or narrow the edit with `in` or `inside`."
-        if len(todo) > int(edit.count)
-        else ", or update the pattern."
-    )
-    shown = tuple(document.source.excerpt("found", *span, most_lines=3) for span in todo[:100])
-    return Finding(message, hint, shown + excerpts(document.source, "done", work.done[:5]))
+def _lines(places: list[Nodes]) -> tuple[int, ...]:
+    return tuple(sorted(lines_of(nodes)[0] for nodes in places))

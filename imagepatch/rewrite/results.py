@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from imagepatch.formats import Excerpt, Outcome
 
+CHECK_THE_CODE = "Check that the new code can stand in that place, or take in more of the code around it."
+
 
 @dataclass(frozen=True)
 class Finding:

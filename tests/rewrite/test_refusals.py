@@ -173,8 +173,8 @@ def test_what_cannot_be_written_safely_is_rejected(edit, source, says):
     ("written", "says"),
     [("a.cpu.numpy()  # why\n", "other code than was asked for"), ("a.cpu().numpy()\n", "lose a comment")],
 )
-def test_a_fault_of_the_printer_is_caught(monkeypatch, written, says):
-    monkeypatch.setattr("imagepatch.rewrite.printer.Printer.print", lambda self: written)
+def test_a_fault_of_a_codemod_is_caught(monkeypatch, written, says):
+    monkeypatch.setattr("imagepatch.rewrite.codemods.builtin.rewritten", lambda *_: written)
     result = apply_edit(CPU, b"a.numpy()  # why\n", "m.py")
     assert result.outcome == "rejected"
     assert says in result.finding.message
@@ -223,9 +223,13 @@ def test_no_assertion_holds_in_a_file_that_is_not_python():
     assert "not valid Python" in check_assertion(Assertion("x", lacks=True), b"{%", "m.py").message
 
 
-def test_an_edit_of_ordinary_code_does_not_pay_for_importing_libcst():
+@pytest.mark.parametrize(
+    ("source", "printed"),
+    [("f(k=1)", "applied True"), ("f(k=2)", "present False"), ("f(j=1)", "drifted False")],
+)
+def test_only_an_edit_that_changes_a_file_pays_for_importing_libcst(source, printed):
     script = (
         "import sys; from tests.rewrite.engine import run;"
-        "print(run([{'replace': 'a', 'with': 'abs'}], b'a').outcome, 'libcst' in sys.modules)"
+        f"print(run([{{'replace': 'k=1', 'with': 'k=2'}}], b'{source}').outcome, 'libcst' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "applied False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == printed

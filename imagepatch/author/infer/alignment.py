@@ -4,7 +4,20 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from imagepatch.rewrite import COMMA_SLOTS, LINE_SLOTS, Node, Nodes, differences
+from imagepatch.author.infer.spans import text
+from imagepatch.rewrite import (
+    COMMA_SLOTS,
+    LINE_SLOTS,
+    Node,
+    Nodes,
+    changed,
+    defines,
+    differences,
+    kind,
+    label,
+    slots,
+    text_of,
+)
 
 SHORT_CODE = 100
 """Code of up to this many characters reads better as one edit than as several."""
@@ -25,19 +38,19 @@ class Gap:
 
     @property
     def old(self) -> Nodes:
-        return self.old_parent.slots[self.slot][self.start : self.old_end]
+        return slots(self.old_parent)[self.slot][self.start : self.old_end]
 
     @property
     def new(self) -> Nodes:
-        return self.new_parent.slots[self.slot][self.start : self.new_end]
+        return slots(self.new_parent)[self.slot][self.start : self.new_end]
 
 
 def closed(path: list[Gap]) -> Node:
     """The old tree as it is once the last gap of a path has its new items."""
     nodes = path[-1].new
     for gap in reversed(path):
-        items = gap.old_parent.slots[gap.slot]
-        nodes = (gap.old_parent.changed(**{gap.slot: items[: gap.start] + nodes + items[gap.old_end :]}),)
+        items = slots(gap.old_parent)[gap.slot]
+        nodes = (changed(gap.old_parent, **{gap.slot: items[: gap.start] + nodes + items[gap.old_end :]}),)
     return nodes[0]
 
 
@@ -46,18 +59,18 @@ class Aligner:
 
     def __init__(self) -> None:
         self._shapes: dict[object, int] = {}
-        self._by_text: dict[tuple[str, str], int] = {}
+        self._by_text: dict[str, int] = {}
 
     def shapes(self, nodes: Nodes) -> tuple[int, ...]:
         """Numbers that are equal for equal trees."""
         return tuple(map(self._shape, nodes))
 
     def _shape(self, node: Node) -> int:
-        key = (node.source.indent_at(node.start), node.text) if node.kind == "Compound" else None
+        key = text_of(node) if kind(node) == "Compound" else None
         if key in self._by_text:
             return self._by_text[key]
-        children = tuple((slot, self.shapes(nodes)) for slot, nodes in node.slots.items())
-        shape = self._shapes.setdefault((node.kind, node.label, children), len(self._shapes))
+        children = tuple((slot, self.shapes(nodes)) for slot, nodes in slots(node).items())
+        shape = self._shapes.setdefault((kind(node), label(node), children), len(self._shapes))
         if key:
             self._by_text[key] = shape
         return shape
@@ -65,20 +78,20 @@ class Aligner:
     def first_difference(self, old: Node, new: Node) -> list[Gap]:
         """Ever narrower gaps, each within the one item of the gap before. Empty for equal trees."""
         path: list[Gap] = []
-        while (old.kind, old.label) == (new.kind, new.label) and old.kind != "JoinedStr":
-            slots = [
-                slot for slot in old.slots if self.shapes(old.slots[slot]) != self.shapes(new.slots[slot])
+        while (kind(old), label(old)) == (kind(new), label(new)) and kind(old) != "JoinedStr":
+            unlike = [
+                slot for slot in slots(old) if self.shapes(slots(old)[slot]) != self.shapes(slots(new)[slot])
             ]
-            found = self._first_gap(old, new, slots[0]) if slots else None
+            found = self._first_gap(old, new, unlike[0]) if unlike else None
             if found is None:
                 break
             gap, is_pair = found
-            rest = old.slots[gap.slot][gap.old_end :], new.slots[gap.slot][gap.new_end :]
-            differs_again = len(slots) > 1 or self.shapes(rest[0]) != self.shapes(rest[1])
+            rest = slots(old)[gap.slot][gap.old_end :], slots(new)[gap.slot][gap.new_end :]
+            differs_again = len(unlike) > 1 or self.shapes(rest[0]) != self.shapes(rest[1])
             if (
                 differs_again
                 and gap.slot not in LINE_SLOTS
-                and old.kind != "Clause"
+                and kind(old) != "Clause"
                 and size([old]) <= SHORT_CODE
             ):
                 break
@@ -90,7 +103,7 @@ class Aligner:
 
     def _first_gap(self, old: Node, new: Node, slot: str) -> tuple[Gap, bool] | None:
         """The gap, and whether it holds one item on each side that became the other."""
-        these, those = old.slots[slot], new.slots[slot]
+        these, those = slots(old)[slot], slots(new)[slot]
         if slot not in LINE_SLOTS | COMMA_SLOTS:
             if len(these) != len(those):
                 return None
@@ -108,28 +121,28 @@ class Aligner:
 
 def size(nodes: Nodes | list[Node]) -> int:
     """The characters of some code, without its indentation."""
-    return sum(len(" ".join(node.text.split())) for node in nodes)
+    return sum(len(" ".join(text(node).split())) for node in nodes)
 
 
 def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
     """The first old and new item of which each is the other's best likeness."""
     if not these or not those:
         return None
-    if len(these) == len(those) == 1 and these[0].kind != "Compound":
+    if len(these) == len(those) == 1 and kind(these[0]) != "Compound":
         return 0, 0
     if len(these) * len(those) > _MOST_PAIRS_TRIED:
         these, those = these[:50], those[:50]
-    words = {node: Counter(_WORDS.findall(node.text)) for node in these + those}
+    words = {node: Counter(_WORDS.findall(text(node))) for node in these + those}
     names = {node: _name(node) for node in these + those}
 
     def likeness(one: Node, other: Node) -> float:
-        if one.kind != other.kind:
+        if kind(one) != kind(other):
             return 0
         shared = (words[one] & words[other]).total() / max((words[one] | words[other]).total(), 1)
         if names[one] and names[one] == names[other]:
             return 1 + shared
         # Definitions of different names are one only where little but the name has changed.
-        return shared if shared > (0.8 if one.defines else 0.5) else 0
+        return shared if shared > (0.8 if defines(one) else 0.5) else 0
 
     scores = [[likeness(one, other) for other in those] for one in these]
     for i, row in enumerate(scores):
@@ -141,9 +154,9 @@ def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
 
 def _name(node: Node) -> str | None:
     """What makes an item the same one, whatever else about it changes."""
-    if node.kind == "Compound":
-        return node.defines or _name(node.slots["parts"][0])
+    if kind(node) == "Compound":
+        return defines(node) or _name(slots(node)["parts"][0])
     for slot in ("head", "targets", "target", "key", "name", "func"):
-        for part in node.slots.get(slot, ()):
-            return part.text
-    return _name(node.slots["value"][0]) if node.kind == "Expr" else None
+        for part in slots(node).get(slot, ()):
+            return text(part)
+    return _name(slots(node)["value"][0]) if kind(node) == "Expr" else None

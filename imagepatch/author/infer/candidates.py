@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from imagepatch.author.infer import snippets
+from imagepatch.author.infer import snippets, spans
 from imagepatch.author.infer.alignment import Aligner, Gap, size
 from imagepatch.rewrite import (
     COMMA_SLOTS,
@@ -18,8 +18,12 @@ from imagepatch.rewrite import (
     StructuralEdit,
     Where,
     clauses,
+    defines,
     differences,
     header,
+    kind,
+    label,
+    slots,
 )
 
 # An edit costs its characters, plus these for what makes it less clear or less sure to stay right.
@@ -58,7 +62,7 @@ def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
             break
         ancestors = [each.old_parent for each in path[:depth]]
         # A definition that is renamed cannot be its own scope.
-        if gap.slot == "head" and ancestors[-2].defines != path[depth - 2].new_parent.defines:
+        if gap.slot == "head" and defines(ancestors[-2]) != defines(path[depth - 2].new_parent):
             ancestors = ancestors[:-2]
         wheres = list(places_to_look(ancestors))
         for cost, edit in _edits(gap, aligner):
@@ -73,13 +77,14 @@ def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
 
 def _changed_characters(gap: Gap) -> int:
     old, new = (
-        [line.strip() for node in side for line in node.text.splitlines()] for side in (gap.old, gap.new)
+        [line.strip() for node in side for line in spans.text(node).splitlines()]
+        for side in (gap.old, gap.new)
     )
     return sum(sum(map(len, old[a:b] + new[c:d])) for a, b, c, d in differences(old, new))
 
 
 def _is_class(node: Node) -> bool:
-    return any(header(clause).label == "class" for clause in clauses(node))
+    return any(label(header(clause)) == "class" for clause in clauses(node))
 
 
 def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
@@ -88,12 +93,12 @@ def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
     enclosing: list[Node] = []
     in_function = False
     for node in ancestors:
-        if name := node.defines or (None if in_function else _assigned_name(node)):
+        if name := defines(node) or (None if in_function else _assigned_name(node)):
             names.append(name)
             enclosing = []
-        if node.kind == "Clause":
-            in_function |= node.slots["head"][0].label in ("def", "async def")
-        if node.kind in (
+        if kind(node) == "Clause":
+            in_function |= label(slots(node)["head"][0]) in ("def", "async def")
+        if kind(node) in (
             "Clause",
             "Call",
             "Assign",
@@ -112,23 +117,21 @@ def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
 
 
 def _assigned_name(node: Node) -> str | None:
-    targets = node.slots.get("targets") or node.slots.get("target", ())
-    is_plain = node.kind in ("Assign", "AnnAssign") and targets[0].kind == "Name"
-    return str(targets[0].label) if is_plain else None
+    targets = slots(node).get("targets") or slots(node).get("target", ())
+    is_plain = kind(node) in ("Assign", "AnnAssign") and kind(targets[0]) == "Name"
+    return str(label(targets[0])) if is_plain else None
 
 
 def _enclosing_patterns(node: Node) -> list[str]:
     """Patterns that fit the node both before and after a change within it."""
-    if node.kind == "Clause":
+    if kind(node) == "Clause":
         return snippets.outlines(node, "parts")
-    if node.kind == "Call":
-        return [snippets.pattern((node,), "value", {node.inner: "$$$_"})]
-    if node.kind in ("ImportFrom", "Decorator"):
+    if kind(node) == "Call" and (inner := spans.within_brackets(node)):
+        return [snippets.pattern((node,), "value", {inner: "$$$_"})]
+    if kind(node) in ("ImportFrom", "Decorator"):
         return [snippets.pattern((node,), "body", snippets.anonymous_holes((node,), longer_than=0))]
-    spans = (
-        node.source.with_parentheses(value.start, value.end, node.start) for value in node.slots["value"]
-    )
-    return [snippets.pattern((node,), "value", {span: "$_"}) for span in spans]
+    holes = [spans.with_parentheses(value) for value in slots(node)["value"]]
+    return [snippets.pattern((node,), "value", {hole: "$_"}) for hole in holes]
 
 
 def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
@@ -138,7 +141,7 @@ def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
         yield from _insertions(gap)
     elif not gap.new:
         yield from _deletions(gap)
-    these, those = gap.old_parent.slots[gap.slot], gap.new_parent.slots[gap.slot]
+    these, those = slots(gap.old_parent)[gap.slot], slots(gap.new_parent)[gap.slot]
     same_after = 0
     for one, other in zip(these[gap.old_end :][:8], those[gap.new_end :], strict=False):
         if aligner.shapes((one,)) != aligner.shapes((other,)):
@@ -155,8 +158,8 @@ def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
 
 def _cost(pattern: str, nodes: Nodes) -> int:
     """A lone name or number says too little about which place is meant."""
-    kind = nodes[0].kind if len(nodes) == 1 else None
-    return len(pattern) + BARE_WORD_COST * (kind == "Name" or (kind in _BARE_KINDS and len(pattern) < 16))
+    name = kind(nodes[0]) if len(nodes) == 1 else None
+    return len(pattern) + BARE_WORD_COST * (name == "Name" or (name in _BARE_KINDS and len(pattern) < 16))
 
 
 def _replacements(old: Nodes, new: Nodes, slot: str, aligner: Aligner) -> Iterator[tuple[int, Replace]]:
@@ -173,7 +176,7 @@ def _deletions(gap: Gap) -> Iterator[tuple[int, Delete]]:
     """Only a definition or a clause goes by its header. Other code is spelled out, so that a change shows."""
     first = gap.old[0]
     patterns = [snippets.pattern(gap.old, gap.slot)]
-    if len(gap.old) == 1 and (first.defines or first.kind == "Clause"):
+    if len(gap.old) == 1 and (defines(first) or kind(first) == "Clause"):
         patterns += snippets.outlines(first, gap.slot)
     for pattern in patterns:
         yield _cost(pattern, gap.old), Delete(pattern)
@@ -181,8 +184,8 @@ def _deletions(gap: Gap) -> Iterator[tuple[int, Delete]]:
 
 def _insertions(gap: Gap) -> Iterator[tuple[int, Insert | AddImport]]:
     code = snippets.new_code(gap.new, gap.slot, ())
-    items = gap.old_parent.slots[gap.slot]
-    if gap.old_parent.kind == "Module" and all(node.kind in ("Import", "ImportFrom") for node in gap.new):
+    items = slots(gap.old_parent)[gap.slot]
+    if kind(gap.old_parent) == "Module" and all(kind(node) in ("Import", "ImportFrom") for node in gap.new):
         yield 0, AddImport(code)
     if gap.start:
         neighbour = items[gap.start - 1]

@@ -1,8 +1,10 @@
 """A recipe's example: the file cut down to what its edits need, before and after."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from imagepatch.author.infer.python_edits import Derivation
+from imagepatch.author.infer.spans import span
 from imagepatch.formats import Outcome
 from imagepatch.rewrite import (
     Document,
@@ -13,8 +15,15 @@ from imagepatch.rewrite import (
     SourceEdit,
     apply_edit,
     deep_code,
+    indent_of,
+    kind,
+    label,
+    lines_of,
     read,
     review,
+    slots,
+    source_of,
+    text_of,
     unbound_names,
 )
 
@@ -57,9 +66,9 @@ def _with_stand_ins(text: str, edits: Sequence[SourceEdit], path: str) -> str:
     """New code may use names whose definitions were cut, and an undefined name would get it rejected."""
 
     def undefined(code: str) -> set[str]:
-        parsed = read(code.encode()).parsed
+        document = read(code.encode())
         with deep_code():
-            return set(unbound_names(parsed.tree, path, parsed.type_names).undefined)
+            return set(unbound_names(document.tree, path, document.source.type_names).undefined)
 
     example = _edited(text, edits, path)
     missing = sorted(undefined(example[1]) - undefined(text)) if example else []
@@ -67,14 +76,14 @@ def _with_stand_ins(text: str, edits: Sequence[SourceEdit], path: str) -> str:
         return text
     # Below the imports and above all else, where it parts no statements that an edit finds together.
     tree = read(text.encode()).tree
-    first = next((node for node in tree.slots["body"] if not _is_preamble(node)), None)
-    at = tree.source.line_start(first.start) if first else len(text)
+    first = next((node for node in slots(tree)["body"] if not _is_preamble(node)), None)
+    at = source_of(tree).starts[lines_of((first,))[0] - 1] if first else len(text)
     return f"{text[:at]}{' = '.join(missing)} = ...  # defined elsewhere\n{text[at:]}"
 
 
 def _is_preamble(node: Node) -> bool:
-    return node.kind in ("Import", "ImportFrom") or (
-        node.kind == "Expr" and node.slots["value"][0].kind == "Constant"
+    return kind(node) in ("Import", "ImportFrom") or (
+        kind(node) == "Expr" and kind(slots(node)["value"][0]) == "Constant"
     )
 
 
@@ -84,33 +93,43 @@ def _cut_down(document: Document, wanted: set[int]) -> str:
     lines = dict(enumerate(source.text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1))
 
     def numbers(node: Node) -> range:
-        return range(source.line_number(node.start), source.line_number(node.end) + 1)
+        first, last = lines_of((node,))
+        return range(first, last + 1)
 
     def can_go(node: Node, slot: str, siblings: Nodes) -> bool:
         if slot != "body" and (
             slot not in ("entries", "elements", "names", "arguments") or len(siblings) <= _SHORT_LIST
         ):
             return False
-        on_own_lines = source.starts_line(node.start) and source.ends_line(source.past(node.end, ","))
-        return on_own_lines and wanted.isdisjoint(numbers(node))
+        if not wanted.isdisjoint(rows := numbers(node)):
+            return False
+        start, end = span(node)
+        before, after = (
+            source.text[source.starts[rows[0] - 1] : start],
+            source.text[end : source.starts[rows[-1]]],
+        )
+        return not before.strip() and after.strip().removeprefix(",").lstrip()[:1] in "#"
 
-    for start in [0, *source.line_starts_within(0, len(source.text))]:
-        if not source.skeleton[start : source.line_end(start)].strip():
-            lines.pop(source.line_number(start), None)
-    pending = [document.tree]
+    code = [
+        (bisect_right(source.starts, x.start), bisect_left(source.starts, x.end))
+        for x in source.tokens
+        if x.text[0] != "#"
+    ]
+    lines = {number: lines[number] for first, last in code for number in range(first, last + 1)}
+    pending: list[Node] = [document.tree]
     while pending:
         parent = pending.pop()
-        for slot, items in parent.slots.items():
+        for slot, items in slots(parent).items():
             gone = [item for item in items if can_go(item, slot, items)]
             if len(gone) == len(items) and (slot != "body" or _holds_cases(parent)):
                 gone = gone[1:]
             for number in (number for item in gone for number in numbers(item)):
                 lines.pop(number, None)
-            if gone and len(gone) == len(items) and parent.kind != "Module":
-                lines[numbers(gone[0])[0]] = source.indent_at(gone[0].start) + "..."
-            pending += (item for item in items if item not in gone)
+            if gone and len(gone) == len(items) and kind(parent) != "Module":
+                lines[numbers(gone[0])[0]] = indent_of(text_of(gone[0])) + "..."
+            pending += (item for item in items if item not in gone and kind(item) != "JoinedStr")
     return "".join(f"{lines[number]}\n" for number in sorted(lines))
 
 
 def _holds_cases(node: Node) -> bool:
-    return node.kind == "Clause" and node.slots["head"][0].label == "match"
+    return kind(node) == "Clause" and label(slots(node)["head"][0]) == "match"

@@ -13,20 +13,23 @@ from imagepatch.rewrite import (
     Delete,
     Document,
     EditError,
+    Nodes,
     RefusalError,
     StructuralEdit,
     apply_edit,
     check_edit,
     deep_code,
+    defines,
     differences,
     find,
     find_work,
+    kind,
+    lines_of,
     named,
     read,
     read_pattern,
     same,
     sought,
-    spans,
 )
 
 MOST_EDITS = 200
@@ -94,7 +97,7 @@ class _Deriver:
                 second_best = cost, edit, result
         if second_best:
             return second_best[1:]
-        line = self.target.source.line_number((gaps[-1].new or (gaps[-1].new_parent,))[0].start)
+        line = lines_of(gaps[-1].new or (gaps[-1].new_parent,))[0]
         raise NotStructuralError(f"no pattern singles out the change at line {line} of the edited file")
 
     def _places_done(self, edit: StructuralEdit) -> int | None:
@@ -102,9 +105,9 @@ class _Deriver:
         try:
             check_edit(edit)
             with deep_code():
-                if len(find_work(edit, self.current).todo) != 1:
+                if len(find_work(edit, self.current.tree).todo) != 1:
                     return None
-                at_last = find_work(edit, self.target)
+                at_last = find_work(edit, self.target.tree)
         except (EditError, RefusalError):
             return None
         return None if at_last.todo else len(at_last.done)
@@ -123,13 +126,13 @@ class _Deriver:
         tree = self.current.tree
         scopes = named(tree, edit.where.scope)
         nodes = [scope for scope in scopes if scope is not tree]
-        regions = spans([(scope,) for scope in scopes])
+        regions: list[Nodes] = [(scope,) for scope in scopes]
         for pattern in (edit.where.inside and read_pattern("inside", edit.where.inside), sought(edit)):
             if pattern:
                 places = find(pattern, tree, regions)
                 nodes += [node for place in places for node in (*place.match.nodes, *place.match.literals)]
-                regions = [place.span for place in places]
-        return {self.current.source.line_number(node.start) for node in nodes}
+                regions = [place.match.nodes for place in places]
+        return {lines_of((node,))[0] for node in nodes}
 
     def _advance(self, result: Document) -> None:
         for change in reversed(differences(self.current.content.splitlines(), result.content.splitlines())):
@@ -142,10 +145,10 @@ class _Deriver:
 
 def _one_definition(gap: Gap) -> Gap:
     """Definitions go one by one, each by its header, rather than spelled out in one long pattern."""
-    if len(gap.old) + len(gap.new) == 1 or gap.old_parent.kind not in ("Module", "Clause"):
+    if len(gap.old) + len(gap.new) == 1 or kind(gap.old_parent) not in ("Module", "Clause"):
         return gap
-    names = [node.defines for node in gap.old]
-    if not any(names) or (names[0] and names[0] in (node.defines for node in gap.new)):
+    names = [defines(node) for node in gap.old]
+    if not any(names) or (names[0] and names[0] in (defines(node) for node in gap.new)):
         return gap
     # An emptied block would gain a `pass`, so what is new comes first.
     if gap.new:

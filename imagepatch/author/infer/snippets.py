@@ -1,9 +1,11 @@
 """A file's code as a recipe has it: unindented, and with holes for long parts that do not matter."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from imagepatch.author.infer.alignment import Aligner, size
+from imagepatch.author.infer.spans import Span, span, spills, text, with_parentheses, within_brackets
 from imagepatch.rewrite import (
     COMMA_SLOTS,
     LINE_BREAK,
@@ -11,10 +13,16 @@ from imagepatch.rewrite import (
     Node,
     Nodes,
     Source,
-    Span,
+    Token,
     clauses,
     header,
-    outside_brackets,
+    indent_of,
+    is_expression,
+    kind,
+    lines_of,
+    slots,
+    source_of,
+    walk,
 )
 
 Holes = Mapping[Span, str]
@@ -39,23 +47,20 @@ def new_code(nodes: Nodes, slot: str, replaced: Nodes, holes: Holes = NO_HOLES) 
     """With its comments, but for those of the code that it replaces, which stay by themselves."""
     old_comments = set()
     if replaced:
-        source = replaced[0].source
-        spans = source.comments(*_with_comments(source, replaced[0].start, replaced[-1].end))
-        old_comments = {source.text[start:end] for start, end in spans}
+        old_comments = {each.text for each in _comments(source_of(replaced[0]), _with_comments(replaced))}
     return _run(nodes, slot, holes, old_comments)
 
 
 def outlines(node: Node, slot: str) -> list[str]:
     """Patterns that point at a node, from the one that says least about it."""
-    if node.kind == "Compound":
+    if kind(node) == "Compound":
         node, slot = clauses(node)[0], "parts"
-    if node.kind == "Clause":
+    if kind(node) == "Clause":
         node = header(node)
     texts = [pattern((node,), slot, anonymous_holes((node,))), pattern((node,), slot)]
-    if node.kind in ("Assign", "AnnAssign", "Keyword", "Entry") and size([node]) > LONG_LIST:
-        for value in node.slots["value"]:
-            span = node.source.with_parentheses(value.start, value.end, node.start)
-            texts.insert(0, pattern((node,), slot, {span: "$_"}))
+    if kind(node) in ("Assign", "AnnAssign", "Keyword", "Entry") and size([node]) > LONG_LIST:
+        for value in slots(node)["value"]:
+            texts.insert(0, pattern((node,), slot, {with_parentheses(value): "$_"}))
     return list(dict.fromkeys(texts))
 
 
@@ -69,69 +74,84 @@ def shared_holes(old: Nodes, new: Nodes, aligner: Aligner) -> tuple[Holes, Holes
     old_holes: dict[Span, str] = {}
     new_holes: dict[Span, str] = {}
     for listing in _listings(old, LONG_LIST):
-        span = unused.pop((listing.slot, aligner.shapes(listing.items)), None)
-        if span and not _overlaps(listing.span, old_holes) and not _overlaps(span, new_holes):
+        kept = unused.pop((listing.slot, aligner.shapes(listing.items)), None)
+        if kept and not _overlaps(listing.span, old_holes) and not _overlaps(kept, new_holes):
             name = "$$$BODY" if listing.slot == "body" else "$$$ITEMS"
-            old_holes[listing.span] = new_holes[span] = name + (str(len(old_holes) + 1) if old_holes else "")
+            old_holes[listing.span] = new_holes[kept] = name + (str(len(old_holes) + 1) if old_holes else "")
     return old_holes, new_holes
 
 
 def _listings(nodes: Nodes, longer_than: int) -> Iterator[Listing]:
     """Outer ones come before those within them."""
-    for node in (inner for root in nodes for inner in root.walk()):
-        for slot, items in node.slots.items():
+    for node in walk(nodes):
+        for slot, items in slots(node).items():
             if items and slot in COMMA_SLOTS | {"body"} and slot != "contexts" and size(items) > longer_than:
                 if slot in ("body", "names"):
-                    yield Listing((items[0].start, items[-1].end), slot, items)
-                elif not node.bare and node.kind != "Lambda":
-                    yield Listing(node.inner, slot, items)
+                    yield Listing((span(items[0])[0], span(items[-1])[1]), slot, items)
+                elif kind(node) != "Lambda" and (inner := within_brackets(node)):
+                    yield Listing(inner, slot, items)
 
 
-def _overlaps(span: Span, holes: Holes) -> bool:
-    return any(start < span[1] and span[0] < end for start, end in holes)
+def _overlaps(new: Span, holes: Holes) -> bool:
+    return any(start < new[1] and new[0] < end for start, end in holes)
 
 
 def _outermost(holes: Holes) -> Holes:
     kept: dict[Span, str] = {}
-    for span, name in holes.items():
-        if not _overlaps(span, kept):
-            kept[span] = name
+    for hole, name in holes.items():
+        if not _overlaps(hole, kept):
+            kept[hole] = name
     return kept
 
 
-def _with_comments(source: Source, start: int, end: int) -> Span:
-    return source.comments_above(start) if source.starts_line(start) else start, source.statement_end(end)
+def _comments(source: Source, within: Span) -> list[Token]:
+    return [comment for comment in source.comments if within[0] <= comment.start < within[1]]
+
+
+def _with_comments(nodes: Nodes) -> Span:
+    """Some code, with the comments right above it and at the end of its line."""
+    source, (first, last) = source_of(nodes[0]), lines_of(nodes)
+    start, end = span(nodes[0])[0], span(nodes[-1])[1]
+    indent = source.text[source.starts[first - 1] : start]
+    while first > 1 and not indent.strip() and source.lines[first - 2].startswith(f"{indent}#"):
+        first -= 1
+        start = source.starts[first - 1] + len(indent)
+    rest = LINE_BREAK.split(source.text[end : source.starts[last] + 500], maxsplit=1)[0]
+    return start, end + len(rest) * rest.lstrip(" \t;").startswith("#")
 
 
 def _run(nodes: Nodes, slot: str, holes: Holes, dropped_comments: set[str] | None) -> str:
-    source = nodes[0].source
-    if slot in LINE_SLOTS or nodes[0].kind == "Header":
-        span = (nodes[0].start, nodes[-1].end)
-        if dropped_comments is not None:
-            span = _with_comments(source, *span)
-        return _text(source, span, holes, dropped_comments)
+    source = source_of(nodes[0])
+    if slot in LINE_SLOTS or kind(nodes[0]) == "Header":
+        whole = (span(nodes[0])[0], span(nodes[-1])[1]) if dropped_comments is None else _with_comments(nodes)
+        return _text(source, whole, holes, dropped_comments)
     items = []
     for node in nodes:
-        text = _text(source, (node.start, node.end), holes, dropped_comments)
-        spills = LINE_BREAK.search(outside_brackets(source.skeleton[node.start : node.end]))
-        items.append(f"({text})" if node.is_expression and (spills or node.bare) else text)
+        code = text(node) if kind(node) == "Name" else _text(source, span(node), holes, dropped_comments)
+        is_bare = kind(node) == "Tuple" and not within_brackets(node)
+        items.append(f"({code})" if is_expression(node) and (is_bare or spills(node)) else code)
     return (",\n" if size(nodes) > LONG_LIST else ", ").join(items)
 
 
-def _text(source: Source, span: Span, holes: Holes, dropped_comments: set[str] | None) -> str:
+def _text(source: Source, within: Span, holes: Holes, dropped_comments: set[str] | None) -> str:
     """`dropped_comments` of None drops them all."""
-    start, end = span
+    start, end = within
     cuts = [(*hole, name) for hole, name in holes.items() if start <= hole[0] < end]
-    for first, last in source.comments(start, end):
-        if dropped_comments is None or source.text[first:last] in dropped_comments:
-            cuts.append((first, last, _GONE))
-    indent = source.indent_at(start)
-    for line in source.line_starts_within(start, end):
-        cuts.append((line, line + min(len(source.indent_at(line)), len(indent)), ""))
+    for comment in _comments(source, within):
+        if dropped_comments is None or comment.text in dropped_comments:
+            cuts.append((comment.start, comment.end, _GONE))
+    row = bisect_right(source.starts, start)
+    indent = len(indent_of(source.lines[row - 1]))
+    for at in range(row, bisect_left(source.starts, end)):
+        line = source.starts[at]
+        if source.tokens[bisect_left(source.tokens, line, key=lambda token: token.start) - 1].end <= line:
+            cuts.append(
+                (line, line + min(len(indent_of(source.lines[at])), indent), "")
+            )  # not within a string
     pieces: list[str] = []
-    for first, last, text in sorted(cuts, key=lambda cut: (cut[0], bool(cut[2]), -cut[1])):
+    for first, last, new in sorted(cuts, key=lambda cut: (cut[0], bool(cut[2]), -cut[1])):
         if first >= start:
-            pieces += source.text[start:first], text
+            pieces += source.text[start:first], new
             start = last
     lines = LINE_BREAK.split("".join([*pieces, source.text[start:end]]))
     kept = (line[:-1].rstrip() if line.endswith(_GONE) else line for line in lines if line.strip() != _GONE)

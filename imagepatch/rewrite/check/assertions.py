@@ -1,12 +1,14 @@
 """Whether a file has, or lacks, a pattern."""
 
-from imagepatch.rewrite.check.drift import excerpts, located, missing_scope, not_found, places
-from imagepatch.rewrite.document import Document, collector_paused, deep_code, read_or_refuse
+from imagepatch.rewrite.check.drift import located, missing_scope, not_found, places
 from imagepatch.rewrite.edits import Assertion, EditError
-from imagepatch.rewrite.patterns import Pattern, read_pattern
+from imagepatch.rewrite.match.pattern import Pattern, read_pattern
+from imagepatch.rewrite.match.scopes import check_where, selected
+from imagepatch.rewrite.match.search import find
 from imagepatch.rewrite.results import Finding, RefusalError
-from imagepatch.rewrite.scopes import check_where, selected, spans
-from imagepatch.rewrite.search import find
+from imagepatch.rewrite.syntax.depth import deep_code
+from imagepatch.rewrite.syntax.document import Document, read_or_refuse
+from imagepatch.rewrite.syntax.positions import excerpts
 
 
 def validate_assertion(assertion: Assertion) -> Pattern:
@@ -16,7 +18,6 @@ def validate_assertion(assertion: Assertion) -> Pattern:
     return read_pattern("lacks" if assertion.lacks else "has", assertion.pattern)
 
 
-@collector_paused()
 def check_assertion(assertion: Assertion, source: bytes, path: str) -> Finding | None:
     """None if it holds. In a scope that is missing, or a file that cannot be read, none does."""
     pattern = validate_assertion(assertion)
@@ -30,10 +31,10 @@ def check_assertion(assertion: Assertion, source: bytes, path: str) -> Finding |
 
 def _check(assertion: Assertion, pattern: Pattern, document: Document, path: str) -> Finding | None:
     tree, where = document.tree, assertion.where
-    regions = spans(selected(tree, where))
-    if not regions:
+    scopes = selected(tree, where)
+    if not scopes:
         return missing_scope(tree, where, path, pattern)
-    found = [place.span for place in find(pattern, tree, regions)]
+    found = [place.match.nodes for place in find(pattern, tree, scopes)]
     wanted = 0 if assertion.lacks else assertion.count
     if len(found) == wanted or (found and wanted is None):
         return None
@@ -48,4 +49,4 @@ def _check(assertion: Assertion, pattern: Pattern, document: Document, path: str
         f"{pattern} is in {places(len(found))} {located(where, path)}, and must be in {wanted or 'none'}"
     )
     hint = "Change the edits, or narrow the assertion with `in` or `inside`."
-    return Finding(message, hint, excerpts(document.source, "found", found))
+    return Finding(message, hint, excerpts("found", found))

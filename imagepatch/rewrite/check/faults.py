@@ -34,7 +34,7 @@ def rewritten(tree: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def unbound_names(tree: ast.Module, path: str, builtins: set[str]) -> Names:
-    from pyflakes import checker, messages
+    from pyflakes import checker, messages  # 30 ms, which a run that edits nothing is spared
 
     hidden: set[str] = set()
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from imagepatch.formats import Excerpt
 from imagepatch.rewrite.check.faults import Function, Names, duplicates, rewritten, unbound_names
-from imagepatch.rewrite.document import HOST, Document, collector_paused, deep_code, describe, read
-from imagepatch.rewrite.nodes import same
-from imagepatch.rewrite.parsing import compiling
-from imagepatch.rewrite.patterns import QUOTING
+from imagepatch.rewrite.match.pattern import QUOTING
 from imagepatch.rewrite.results import Finding, RefusalError, Review
-from imagepatch.rewrite.source import LINE_BREAK
+from imagepatch.rewrite.syntax.depth import compiling, deep_code
+from imagepatch.rewrite.syntax.document import HOST, Document, describe, read
+from imagepatch.rewrite.syntax.equality import same
+from imagepatch.rewrite.syntax.source import LINE_BREAK
 
 _GLOBAL = re.compile(r"(^|[:;])\s*global[\s\\]")
 _NONE = ast.Constant(None)
@@ -27,23 +27,21 @@ def same_tree(a: bytes, b: bytes) -> bool:
         return False
 
 
-@collector_paused()
 def review(before: bytes | None, after: bytes, path: str) -> Review:
     """The file must compile, and have no undefined name or duplicate that it did not have before."""
     try:
         new = read(after)
         with compiling():
             try:
-                compile(new.parsed.tree, path, "exec", dont_inherit=True)
+                compile(new.tree, path, "exec", dont_inherit=True)
             except RecursionError:  # the compiler takes deeper code as text than as a tree
-                compile(new.parsed.text, path, "exec", dont_inherit=True)
+                compile(new.source.readable, path, "exec", dont_inherit=True)
     except SyntaxError as error:
         return Review((_does_not_compile(error, after),))
     except RefusalError as refusal:
         return Review(not_run=(f"compiling, undefined names and duplicates: {refusal.finding.message}",))
     not_run = []
-    if new.parsed.newer:
-        line = new.source.line_number(new.parsed.newer[0][0])
+    for line in new.source.newer_lines[:1]:
         not_run.append(
             f"compiling and undefined names, for syntax newer than {HOST} (first on line {line}):"
             " libcst parsed it, and the rest of the file was checked"
@@ -77,10 +75,10 @@ def _excerpts(text: str, numbers: list[int]) -> tuple[Excerpt, ...]:
 
 def _new_faults(old: Document, new: Document, path: str, not_run: list[str]) -> Iterator[Finding]:
     def names_of(document: Document, tree: ast.Module) -> Names:
-        return unbound_names(tree, path, document.parsed.type_names)
+        return unbound_names(tree, path, document.source.type_names)
 
     old_tree, new_tree = _what_matters(old, new)
-    text = new.parsed.text
+    text = new.source.text
     now = names_of(new, new_tree)
     if now != Names():
         was = names_of(old, old_tree)
@@ -110,14 +108,14 @@ def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]
 
     If every changed line lies within one function, then only `global` lets it reach another.
     """
-    old_lines, new_lines = LINE_BREAK.split(old.parsed.text), LINE_BREAK.split(new.parsed.text)
+    old_lines, new_lines = LINE_BREAK.split(old.source.readable), LINE_BREAK.split(new.source.readable)
     head = _shared_start(old_lines, new_lines)
     tail = _shared_start(old_lines[head:][::-1], new_lines[head:][::-1])
     pruned = [
-        _pruned(old.parsed.tree, old_lines, head, tail),
-        _pruned(new.parsed.tree, new_lines, head, tail),
+        _pruned(old.tree, old_lines, head, tail),
+        _pruned(new.tree, new_lines, head, tail),
     ]
-    return (pruned[0], pruned[1]) if pruned[0] and pruned[1] else (old.parsed.tree, new.parsed.tree)
+    return (pruned[0], pruned[1]) if pruned[0] and pruned[1] else (old.tree, new.tree)
 
 
 def _shared_start(these: list[str], those: list[str]) -> int:

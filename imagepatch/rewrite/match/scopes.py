@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from imagepatch.rewrite.edits import EditError, Where
-from imagepatch.rewrite.lexer import Span
-from imagepatch.rewrite.nodes import Node, Nodes, clauses
-from imagepatch.rewrite.patterns import read_pattern
-from imagepatch.rewrite.search import find
+from imagepatch.rewrite.match.pattern import read_pattern
+from imagepatch.rewrite.match.search import find
+from imagepatch.rewrite.syntax.view import Node, Nodes, clauses, defines, kind, label, slots
 
 
 def check_where(where: Where) -> None:
@@ -25,23 +24,23 @@ def definitions(owner: Node) -> Iterator[tuple[str, Node]]:
     stack = list(reversed(_statements(owner)))
     while stack:
         statement = stack.pop()
-        if name := statement.defines:
+        if name := defines(statement):
             yield name, statement
-        elif statement.kind == "Compound":
+        elif kind(statement) == "Compound":
             stack += reversed(_statements(statement))
-        elif statement.kind in ("Assign", "AnnAssign", "AugAssign", "TypeAlias"):
+        elif kind(statement) in ("Assign", "AnnAssign", "AugAssign", "TypeAlias"):
             targets = [
-                node for slot in ("targets", "target", "name") for node in statement.slots.get(slot, ())
+                node for slot in ("targets", "target", "name") for node in slots(statement).get(slot, ())
             ]
             for target in targets:
-                targets += target.slots.get("elements", ())
-                if target.kind == "Name":
-                    yield str(target.label), statement
+                targets += slots(target).get("elements", ())
+                if kind(target) == "Name":
+                    yield str(label(target)), statement
 
 
 def _statements(owner: Node) -> list[Node]:
-    blocks = [owner] if owner.kind == "Module" else clauses(owner)
-    return [statement for block in blocks for statement in block.slots["body"]]
+    blocks = [owner] if kind(owner) == "Module" else clauses(owner)
+    return [statement for block in blocks for statement in slots(block)["body"]]
 
 
 def all_definitions(owner: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
@@ -64,14 +63,10 @@ def selected(tree: Node, where: Where) -> list[Nodes]:
     scopes: list[Nodes] = [(node,) for node in named(tree, where.scope)]
     if where.inside is None:
         return scopes
-    places = find(read_pattern("inside", where.inside), tree, spans(scopes))
+    places = find(read_pattern("inside", where.inside), tree, scopes)
     return [
         (place.parent,)
-        if place.parent.defines and place.match.nodes[-1].kind == "Clause"
+        if defines(place.parent) and kind(place.match.nodes[-1]) == "Clause"
         else place.match.nodes
         for place in places
     ]
-
-
-def spans(runs: list[Nodes]) -> list[Span]:
-    return [(nodes[0].start, nodes[-1].end) for nodes in runs]

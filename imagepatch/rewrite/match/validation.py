@@ -1,13 +1,10 @@
-"""What `replace`, `delete`, `insert` and `import` each ask of a tree."""
+"""Refuses a structural edit that could not work on any file."""
 
-from imagepatch.rewrite.document import Document
 from imagepatch.rewrite.edits import AddImport, Delete, EditError, Insert, Replace, StructuralEdit
-from imagepatch.rewrite.inserting import add_import, insert_at, insert_beside
-from imagepatch.rewrite.nodes import same
-from imagepatch.rewrite.patterns import QUOTING, Pattern, read_pattern
-from imagepatch.rewrite.rebuild import Splice, Work
-from imagepatch.rewrite.scopes import check_where, selected, spans
-from imagepatch.rewrite.search import Readings, Search, in_slot
+from imagepatch.rewrite.match.pattern import QUOTING, Pattern, Readings, read_pattern
+from imagepatch.rewrite.match.scopes import check_where
+from imagepatch.rewrite.syntax.equality import same
+from imagepatch.rewrite.syntax.view import kind
 
 
 def sought(edit: Replace | Delete | Insert) -> Pattern | None:
@@ -19,7 +16,7 @@ def sought(edit: Replace | Delete | Insert) -> Pattern | None:
 def check_edit(edit: StructuralEdit) -> None:
     if isinstance(edit, AddImport):
         code = read_pattern("import", edit.statement)
-        kinds = {node.kind for node in code.readings.get("body", ())}
+        kinds = {kind(node) for node in code.readings.get("body", ())}
         if not kinds or not kinds <= {"Import", "ImportFrom"} or code.holes:
             raise EditError(
                 "import", "`import` is not an import statement", "Write `import a` or `from a import b`."
@@ -44,7 +41,7 @@ def _check_replace(pattern: Pattern, replacement: str) -> None:
     if not replacement.strip():
         raise EditError("with", "`with` is empty", "To remove code, use `delete`. " + QUOTING)
     code = read_pattern("with", replacement)
-    shared = _shared(pattern, code)
+    shared = shared_readings(pattern, code)
     if not shared or pattern.is_header != code.is_header:
         hint = "Replacing a header keeps its body, so both must be headers. " * (
             pattern.is_header or code.is_header
@@ -66,7 +63,7 @@ def _check_insert(edit: Insert, anchor: Pattern | None) -> None:
     if (anchor is None) != (edit.position in ("start", "end")):
         raise EditError("insert", "`insert` needs one of `before`, `after` and `at`")
     _check_bound("insert", code, anchor)
-    if anchor and not _anchor_readings(anchor, code):
+    if anchor and not anchor_readings(anchor, code):
         raise EditError(
             "insert",
             f"`insert` is {code.kind}, which cannot stand beside {anchor.kind}",
@@ -75,62 +72,28 @@ def _check_insert(edit: Insert, anchor: Pattern | None) -> None:
 
 
 def _check_bound(key: str, code: Pattern, pattern: Pattern | None) -> None:
-    for kind, name in sorted(code.holes):
-        if name == "_" or not pattern or (kind, name) not in pattern.holes:
-            hole = ("$" if kind == "Hole" else "$$$") + name
+    for sort, name in sorted(code.holes):
+        if name == "_" or not pattern or (sort, name) not in pattern.holes:
+            hole = ("$" if sort == "Hole" else "$$$") + name
             raise EditError(
                 key, f"`{key}` uses `{hole}`, which nothing binds", "Give that name to a hole in the pattern."
             )
 
 
-def _shared(pattern: Pattern, code: Pattern) -> Readings:
+def shared_readings(pattern: Pattern, code: Pattern) -> Readings:
     return {reading: nodes for reading, nodes in pattern.readings.items() if reading in code.readings}
 
 
-def _has_as(pattern: Pattern) -> bool:
+def has_as(pattern: Pattern) -> bool:
     """Without `as`, nobody means a call or a name as an item of a `with` header."""
-    return any(node.kind == "As" for node in pattern.readings.get("contexts", ()))
+    return any(kind(node) == "As" for node in pattern.readings.get("contexts", ()))
 
 
-def _anchor_readings(anchor: Pattern, code: Pattern) -> Readings:
-    readings = _shared(anchor, code)
+def anchor_readings(anchor: Pattern, code: Pattern) -> Readings:
+    readings = shared_readings(anchor, code)
     readings.pop("expression", None)
-    if not _has_as(anchor) and not _has_as(code):
+    if not has_as(anchor) and not has_as(code):
         readings.pop("contexts", None)
     if anchor.is_header and "body" in code.readings:
         readings["parts"] = anchor.readings["parts"]
     return readings
-
-
-def find_work(edit: StructuralEdit, document: Document) -> Work:
-    def laid_out(key: str, text: str) -> Pattern:
-        return read_pattern(key, text, document.indent_unit, document.source.newline)
-
-    tree = document.tree
-    if isinstance(edit, AddImport):
-        return add_import(tree, laid_out("import", edit.statement).readings["body"])
-    pattern, scopes = sought(edit), selected(tree, edit.where)
-    if isinstance(edit, Insert):
-        code = laid_out("insert", edit.code)
-        if pattern is None:
-            return insert_at(edit, code, scopes)
-        anchors = Search(pattern, _anchor_readings(pattern, code)).run(tree, spans(scopes)).todo
-        return insert_beside(edit, code, anchors, tree)
-    assert pattern
-    if isinstance(edit, Delete):
-        readings = {
-            "operands" if name == "expression" else name: each for name, each in pattern.readings.items()
-        }
-        if not _has_as(pattern):
-            readings.pop("contexts", None)
-        places = Search(pattern, readings).run(tree, spans(scopes)).todo
-        return Work([(place.span, Splice(place.parent, place.slot, (), place.match)) for place in places])
-    code = laid_out("with", edit.replacement)
-    found = Search(pattern, _shared(pattern, code), None if code.is_holes_alone else code).run(
-        tree, spans(scopes)
-    )
-    work = Work(done=[place.span for place in found.done])
-    for place in found.todo:
-        nodes = in_slot(code.readings[place.reading], place.reading, place.parent, place.slot)
-        work.todo.append((place.span, Splice(place.parent, place.slot, nodes, place.match)))
-    return work

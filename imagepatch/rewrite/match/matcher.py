@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagepatch.rewrite.nodes import Node, Nodes, same
 from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.syntax.equality import same
+from imagepatch.rewrite.syntax.view import Node, Nodes, changed, children, is_expression, kind, label, slots
 
 _KEYWORDS = ("Keyword", "Unpack")
 
@@ -47,11 +48,8 @@ class _Taken(NamedTuple):
 
     def value(self) -> Nodes:
         nodes = self.nodes[self.start : self.end]
-        if self.chain and self.hole and self.hole.kind == "Hole" and len(nodes) > 1:
-            source = self.chain.source
-            start = source.with_parentheses(nodes[0].start, nodes[0].end)[0]
-            end = source.with_parentheses(nodes[-1].start, nodes[-1].end)[1]
-            return (Node("BoolOp", self.chain.label, source, (start, end), {"operands": nodes}),)
+        if self.chain and self.hole and kind(self.hole) == "Hole" and len(nodes) > 1:
+            return (changed(self.chain, operands=nodes),)
         return nodes
 
 
@@ -97,29 +95,29 @@ class Matcher:
         patterns, i, nodes, j = goal[:4]
         if goal.loose:
             for k, node in enumerate(nodes):
-                if k >= j and node.kind == goal.loose[0].kind and _may_be_named(goal.loose[0], node):
+                if k >= j and kind(node) == kind(goal.loose[0]) and _may_be_named(goal.loose[0], node):
                     self._spend(len(nodes) // 50)
                     others = goal._replace(nodes=nodes[:k] + nodes[k + 1 :], loose=goal.loose[1:])
                     yield (_Goal(goal.loose[:1], 0, (node,), 0), (others, rest)), holes, (_REORDERED, trail)
         elif i == len(patterns):
             if goal.is_root or j == len(nodes):
                 yield rest, holes, trail
-        elif patterns[i].kind in ("Hole", "Run"):
+        elif kind(patterns[i]) in ("Hole", "Run"):
             yield from self._hole(goal, rest, holes, trail)
         elif j < len(nodes):
             after = (_Goal(patterns, i + 1, nodes, j + 1, goal.chain, goal.is_root), rest)
-            for goals in _children(patterns[i], nodes[j], after):
+            for goals in _goals_within(patterns[i], nodes[j], after):
                 yield goals, holes, (_Taken(nodes, j, j + 1, None, None), trail)
 
     def _hole(self, goal: _Goal, rest: _Goals, holes: dict[str, _Taken], trail: _Trail) -> Iterator[_State]:
         patterns, i, nodes, j = goal[:4]
         hole, is_last = patterns[i], i == len(patterns) - 1
         # `$X` may take several operands of a chain, or it would not find what it wrote there.
-        stretches = hole.kind == "Run" or (goal.chain is not None and not goal.is_root)
-        size = max(goal.least, int(hole.kind == "Hole"), len(nodes) - j if stretches and is_last else 0)
-        if j + size > len(nodes) or (hole.kind == "Hole" and not nodes[j].is_expression):
+        stretches = kind(hole) == "Run" or (goal.chain is not None and not goal.is_root)
+        size = max(goal.least, int(kind(hole) == "Hole"), len(nodes) - j if stretches and is_last else 0)
+        if j + size > len(nodes) or (kind(hole) == "Hole" and not is_expression(nodes[j])):
             return
-        taken, name = _Taken(nodes, j, j + size, hole, goal.chain), str(hole.label)
+        taken, name = _Taken(nodes, j, j + size, hole, goal.chain), str(label(hole))
         after = (_Goal(patterns, i + 1, nodes, j + size, goal.chain, goal.is_root), rest)
         if name == "_":
             yield after, holes, (taken, trail)
@@ -133,15 +131,19 @@ class Matcher:
             yield (goal._replace(least=size + 1), rest), holes, trail
 
 
-def _children(pattern: Node, node: Node, after: _Goals) -> Iterator[_Goals]:
-    if pattern.kind == "Braces" and node.kind in ("Set", "Dict", "Braces"):
-        yield _Goal(pattern.slots["elements"], 0, tuple(node.children()), 0), after
+def _goals_within(pattern: Node, node: Node, after: _Goals) -> Iterator[_Goals]:
+    if kind(pattern) == "Braces" and kind(node) in ("Set", "Dict", "Braces"):
+        yield _Goal(slots(pattern)["elements"], 0, tuple(children(node)), 0), after
         return
-    if pattern.kind != node.kind or pattern.label != node.label or pattern.slots.keys() != node.slots.keys():
+    if (
+        kind(pattern) != kind(node)
+        or label(pattern) != label(node)
+        or slots(pattern).keys() != slots(node).keys()
+    ):
         return
     orders: list[_Goals] = [after]
-    for slot, patterns in reversed(pattern.slots.items()):
-        goal = _Goal(patterns, 0, node.slots[slot], 0, node if slot == "operands" else None)
+    for slot, patterns in reversed(slots(pattern).items()):
+        goal = _Goal(patterns, 0, slots(node)[slot], 0, node if slot == "operands" else None)
         ways = [goal]
         if slot in ("arguments", "parameters") and len(goal.nodes) > 1:
             ways += _in_any_order(goal)
@@ -152,14 +154,14 @@ def _children(pattern: Node, node: Node, after: _Goals) -> Iterator[_Goals]:
 
 
 def _in_any_order(goal: _Goal) -> list[_Goal]:
-    loose = tuple(pattern for pattern in goal.patterns if pattern.kind in _KEYWORDS)
-    placed = tuple(pattern for pattern in goal.patterns if pattern.kind not in _KEYWORDS)
+    loose = tuple(pattern for pattern in goal.patterns if kind(pattern) in _KEYWORDS)
+    placed = tuple(pattern for pattern in goal.patterns if kind(pattern) not in _KEYWORDS)
     return [goal._replace(patterns=placed, loose=loose)] if loose else []
 
 
 def _with_tail_in_run(goal: _Goal) -> list[_Goal]:
     """In `$$$A, x` the hole also takes what Python wants after `x`: keyword arguments, or `**kwargs`."""
-    kinds = [pattern.kind for pattern in reversed(goal.patterns)]
+    kinds = [kind(pattern) for pattern in reversed(goal.patterns)]
     after = kinds.index("Run") if "Run" in kinds else 0
     if not after or not is_trailing(goal.nodes[-1]) or is_trailing(goal.patterns[-1]):
         return []
@@ -169,12 +171,12 @@ def _with_tail_in_run(goal: _Goal) -> list[_Goal]:
 
 
 def is_trailing(item: Node) -> bool:
-    return item.kind in _KEYWORDS or (item.kind, item.label) == ("Parameter", "**")
+    return kind(item) in _KEYWORDS or (kind(item), label(item)) == ("Parameter", "**")
 
 
 def _may_be_named(pattern: Node, node: Node) -> bool:
-    names = pattern.slots.get("name", ())
-    return not names or names[0].kind == "Hole" or names[0].label == node.slots["name"][0].label
+    names = slots(pattern).get("name", ())
+    return not names or kind(names[0]) == "Hole" or label(names[0]) == label(slots(node)["name"][0])
 
 
 def _collected(nodes: Nodes, start: int, holes: dict[str, _Taken], trail: _Trail) -> Match:
@@ -188,7 +190,7 @@ def _collected(nodes: Nodes, start: int, holes: dict[str, _Taken], trail: _Trail
         if step.hole is None and step is not _REORDERED:
             literals.append(step.nodes[step.start])
     # Only keyword arguments can lie apart from the rest of a run.
-    reach = len(nodes) if nodes[-1].kind in _KEYWORDS else start + len(taken)
+    reach = len(nodes) if kind(nodes[-1]) in _KEYWORDS else start + len(taken)
     covered = tuple(node for node in nodes[start:reach] if node in taken)
     return Match(
         covered, tuple(reversed(literals)), {name: step.value() for name, step in holes.items()}, reordered

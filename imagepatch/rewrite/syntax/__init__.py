@@ -1,0 +1,1 @@
+"""Reading Python with the stdlib's `ast`."""

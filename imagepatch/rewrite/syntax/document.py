@@ -1,0 +1,79 @@
+"""A Python file, parsed once however many edits and checks look at it."""
+
+import ast
+import sys
+import tokenize
+from functools import cached_property, lru_cache
+
+from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.syntax.fragments import parse_on_host
+from imagepatch.rewrite.syntax.positions import source_of, text_of
+from imagepatch.rewrite.syntax.source import Source, indent_of
+from imagepatch.rewrite.syntax.view import clauses, slots
+
+HOST = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+
+
+def parse(text: str, try_newer: bool = True) -> ast.Module:
+    """Raises SyntaxError for what is not Python, and RefusalError for what is too deep to parse."""
+    try:
+        tree = parse_on_host(text)
+    except SyntaxError:
+        if not try_newer or "\0" in text:
+            raise
+        from imagepatch.rewrite.syntax.newer import parse_newer  # imports libcst
+
+        return parse_newer(text)
+    vars(tree)["source"] = Source(text, text)
+    return tree
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        # The coding line may itself hold bytes that are not UTF-8.
+        head = (line.decode(errors="replace").encode() for line in content[:4096].splitlines(keepends=True))
+        try:
+            self.encoding, _ = tokenize.detect_encoding(head.__next__)
+            self.tree = parse(content.decode(self.encoding))
+        except (UnicodeError, LookupError) as error:
+            raise SyntaxError(str(error)) from error
+        self.source = source_of(self.tree)
+
+    @cached_property
+    def indent_unit(self) -> str:
+        blocks = (slots(clause)["body"] for each in slots(self.tree)["body"] for clause in clauses(each))
+        return next(filter(None, (indent_of(text_of(block[0])) for block in blocks)), "    ")
+
+    def encode(self, text: str) -> bytes:
+        if self.source.text.encode(self.encoding) != self.content:
+            raise RefusalError(
+                f"the file's encoding, {self.encoding}, would change bytes outside the edit",
+                "Change this file with a `patch` edit.",
+            )
+        try:
+            return text.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise RefusalError(
+                f"the file's encoding, {self.encoding}, has no {error.object[error.start]!r}",
+                "Write that character as an escape.",
+            ) from error
+
+
+@lru_cache(maxsize=4)
+def read(content: bytes) -> Document:
+    return Document(content)
+
+
+def describe(error: SyntaxError) -> str:
+    return f"{error.msg} (line {error.lineno})" if error.lineno else str(error.msg)
+
+
+def read_or_refuse(content: bytes, path: str) -> Document:
+    try:
+        return read(content)
+    except SyntaxError as error:
+        raise RefusalError(
+            f"{path.rpartition('/')[2]} is not valid Python: {describe(error)}",
+            f"Use `text` for a file that is not Python. For very new syntax, run on a later one than {HOST}.",
+        ) from error
