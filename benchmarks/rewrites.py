@@ -207,15 +207,19 @@ def one_edit(sources: dict[str, bytes]) -> None:
         "self.tie_weights()", "self.tie_weights(None)", Where("PreTrainedModel.resize_token_embeddings")
     )
 
-    def apply() -> bytes:
+    unscoped = Replace(edit.pattern, edit.replacement, count="all")
+
+    def apply(edit: Replace = edit) -> bytes:
         result = apply_edit(edit, content, path)
         assert result.outcome == "applied", result.finding
         return result.source
 
+    apply()  # imports libcst
     jobs: dict[str, Callable[[], object]] = {
         "`ast.parse` and `compile`": lambda: compile(ast.parse(content), path, "exec"),
         "the edit, with its intended-tree and second-pass checks": apply,
         "the same, and the review of the file": lambda: review(content, apply(), path),
+        "the edit without `in`, with its checks": lambda: apply(unscoped),
     }
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(15):

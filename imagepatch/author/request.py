@@ -1,6 +1,6 @@
 """What `new` was given: read and checked before the image is opened, which may take long."""
 
-import codecs
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,6 @@ from imagepatch.recipe import RecipeDocument
 from imagepatch.rewrite import parse_diff
 from imagepatch.support import MAX_FILE_BYTES, Files, Progress
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WAYS = "Give --file FILE with --edited PATH, or --diff PATH, or --traceback PATH."
 
 
@@ -63,7 +62,7 @@ class Request:
         else:
             assert self._file
             # PowerShell's `>` saves UTF-16, which Python does not read.
-            is_wide = self._file.endswith(".py") and self._content.startswith(_UTF16_MARKS)
+            is_wide = self._file.endswith(".py") and json.detect_encoding(self._content).startswith("utf-16")
             wanted = from_edited(
                 environment, self._file, _decoded(self._content).encode() if is_wide else self._content
             )
@@ -93,4 +92,5 @@ def _read(path: str) -> bytes:
 
 
 def _decoded(content: bytes) -> str:
-    return content.decode("utf-16" if content.startswith(_UTF16_MARKS) else "utf-8-sig", errors="replace")
+    content = content.lstrip(b"\0")  # as in a log that was truncated while it was being written
+    return content.decode(json.detect_encoding(content), errors="replace")

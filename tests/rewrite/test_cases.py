@@ -18,7 +18,7 @@ def test_first_and_second_run(case):
     result = run(case["edits"], case["before"].encode())
     assert result.outcome == case.get("outcome", "applied"), result.finding
     if "after" not in case:
-        assert result.outcome.ok or case.get("says", "") in f"{result.finding.message}. {result.finding.hint}"
+        assert result.outcome.ok or case["says"] in f"{result.finding.message}. {result.finding.hint}"
         return
     if case.get("compare", "bytes") == "bytes":
         assert result.source.decode() == case["after"]

@@ -312,6 +312,16 @@ COMMENTS = [
 ]
 
 LAYOUTS = [
+    (CPU, "try: p()\nexcept A :\n\f  a.numpy()\n", "try: p()\nexcept A :\n\f  a.cpu().numpy()\n"),
+    (CPU, "a = 1\r\nif a:\r  b.numpy()\n  c\r", "a = 1\r\nif a:\r  b.cpu().numpy()\n  c\r"),
+    (CPU, "(x): int = 1\na.numpy()", "(x): int = 1\na.cpu().numpy()"),
+    (CPU, "x[*a, b.numpy()], y[*c]\n", "x[*a, b.cpu().numpy()], y[*c]\n"),
+    (CPU, "[a.numpy() for a in b for c in d if e]\n", "[a.cpu().numpy() for a in b for c in d if e]\n"),
+    (CPU, "match a.numpy():\n  case [{1: b, **c}, A(d, e=[_, *f]) as g] if h: del i, (j)\n",
+     "match a.cpu().numpy():\n  case [{1: b, **c}, A(d, e=[_, *f]) as g] if h: del i, (j)\n"),
+    (replace("match a:\n  case 0: $$$B", "$$$B"), "match a:\n  case 0: b; c\n", "b; c\n"),
+    (replace("def f():", "def g():"), "def f():\n  a\n  b\n", "def g():\n  a\n  b\n"),
+    (delete("def f():", count=2), "a\n\ndef f(): b\n\ndef f(): c\n\nd\n", "a\n\n\nd\n"),
     (replace("except A:", "except OSError:"), "try: p()\nexcept A :  q()\n",
      "try: p()\nexcept OSError :  q()\n"),
     (replace("k=1", "j=2"), "k = 1\n", "j = 2\n"),
@@ -334,6 +344,17 @@ CASES = [
 ]
 
 NEWER = [
+    (CPU, "type A[\n  T,\n] = a.numpy()\n", "type A[\n  T,\n] = a.cpu().numpy()\n"),
+    (CPU, 'f"{a.numpy()!r }"\n', 'f"{a.cpu().numpy()!r }"\n'),
+    (CPU, "match a:\n  case +1: b.numpy()\n", "match a:\n  case +1: b.cpu().numpy()\n"),
+    (replace("case +1:", "case 2:"), "match a:\n  case -1: b\n  case +1: c\n",
+     "match a:\n  case -1: b\n  case 2: c\n"),
+    (CPU, "x = ('\u00e9'\r\n  f'{d['(']}{\r\n a.numpy()}')\r\ny = 1\r\n",
+     "x = ('\u00e9'\r\n  f'{d['(']}{\r\n a.cpu().numpy()}')\r\ny = 1\r\n"),
+    (CPU, "def f[\n\n  T,  # c\n](a): a.numpy()\n", "def f[\n\n  T,  # c\n](a): a.cpu().numpy()\n"),
+    (replace("A", "OSError"), "try: a\nexcept A, B: b\n", "try: a\nexcept OSError, B: b\n"),
+    (replace("def f[T]($$$A):", "def f[T]($$$A, k=1):"), "def f[T](a): pass\n", "def f[T](a, k=1): pass\n"),
+    (CPU, "type A[T] = t'{a.numpy()}'\n", "type A[T] = t'{a.cpu().numpy()}'\n"),
     (CPU, 'match a:\n  case 1: f"{d["k"].numpy()}"\n', 'match a:\n  case 1: f"{d["k"].cpu().numpy()}"\n'),
     (CPU, "x = [*a.numpy() for a in b]\n", "x = [*a.cpu().numpy() for a in b]\n"),
     (replace("a.b", "a | b"), "x = {**a.b for a in b}\n", "x = {**a | b for a in b}\n"),

@@ -233,3 +233,12 @@ def test_only_an_edit_that_changes_a_file_pays_for_importing_libcst(source, prin
         f"print(run([{{'replace': 'k=1', 'with': 'k=2'}}], b'{source}').outcome, 'libcst' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == printed
+
+
+def test_loading_recipes_and_the_commands_does_not_import_libcst():
+    script = (
+        "import glob, sys, imagepatch.cli.main, imagepatch.workflows, imagepatch.audit, imagepatch.author;"
+        "from imagepatch.recipe import load_recipes;"
+        "print(len(load_recipes(glob.glob('tests/hot_patches/*.yaml'))) > 5, 'libcst' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True False\n"

@@ -1,6 +1,7 @@
 """Reading unified diffs as git, GitHub and `diff -u` write them."""
 
 import codecs
+import json
 import re
 from dataclasses import replace
 
@@ -247,9 +248,9 @@ _EMPTY_BLOBS = frozenset(
 
 def _lines_as_written(content: bytes) -> list[bytes]:
     """Undo what saving did: UTF-16 from PowerShell, a BOM, CRLF on every line, a lost last line break."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        content = content.decode("utf-16", errors="replace").encode()
     content = content.removeprefix(codecs.BOM_UTF8)
+    if (encoding := json.detect_encoding(content)) != "utf-8":  # other bytes are the patched file's own
+        content = content.decode(encoding, errors="replace").encode()
     if content.count(b"\n") == content.count(b"\r\n"):
         content = content.replace(b"\r\n", b"\n")
     return split_lines(content if content.endswith(b"\n") else content + b"\n")

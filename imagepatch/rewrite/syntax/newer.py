@@ -26,7 +26,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.syntax.depth import USE_A_PATCH, on_large_stack
 from imagepatch.rewrite.syntax.fragments import completions, parse_on_host
-from imagepatch.rewrite.syntax.source import CLOSING, OPENING, Source, lines_in, tokens
+from imagepatch.rewrite.syntax.source import CLOSING, LINE_BREAK, OPENING, Source, lines_in, tokens
 from imagepatch.rewrite.syntax.view import View, alias_view, label, part, set_view, view
 
 LIBCST_ERRORS = (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError, ValueError)
@@ -185,7 +185,7 @@ class _Lowering(cst.CSTVisitor):
     METADATA_DEPENDENCIES = (PositionProvider,)
 
     def __init__(self, code: str, printed: str, before: str) -> None:
-        self.lowered = _Lowered(list(code))
+        self._code, self.lowered = code, _Lowered(list(code))
         # libcst may print other spaces than it read, so positions are carried over by what is not a space.
         self._marks = [found.start() for found in re.finditer(r"\S", code)]
         skipped = len("".join(before.split()))
@@ -211,7 +211,7 @@ class _Lowering(cst.CSTVisitor):
     def on_visit(self, node: cst.CSTNode) -> bool:
         if not isinstance(node, cst.ConcatenatedString | cst.FormattedString | cst.TemplatedString):
             return super().on_visit(node)
-        if not _host_reads(f"({_code(node)})"):
+        if not _host_reads(f"({self._code[slice(*self._span(node))]})"):
             emptier = _WithoutFields()
             older = _code(node.visit(emptier))  # type: ignore[arg-type]
 
@@ -233,12 +233,17 @@ class _Lowering(cst.CSTVisitor):
         start, end = self._span(node.lbracket)[0], self._span(node.rbracket)[1]
         text = "".join(x.text for x in tokens(_code(node)) if x.type != tokenize.COMMENT).strip()[1:-1]
         self.lowered.type_names.update(re.findall(r"\w+", text))
+        rest = "".join(self.lowered.characters[end:])
         self._put(start, end)
-        characters = self.lowered.characters
-        if breaks := [at for at in range(start, end) if characters[at] in "\r\n"]:
-            # The lines join by backslashes, each of which needs a character of its line.
-            for at in breaks:
-                characters[at - 1] = characters[at - 1] if characters[at - 1] in "\r\n" else "\\"
+        if LINE_BREAK.search("".join(self.lowered.characters[start:end])):  # it needs brackets around it
+            following = rest.lstrip()[0]
+            self._put(start, start + 1, "[" if following == "=" else "(")
+            if following == "(":
+                self._put(end, end + rest.index("(") + 1)
+            else:
+                self._put(end - 1, end, "]" if following == "=" else ")")
+            if following == "=":
+                self._put(*self._span(node.params[0].param), "0")
         self.lowered.grafts.append(
             (start, (*_DEFINITIONS, ast.Assign), lambda x: setattr(x, "generics", text))
         )

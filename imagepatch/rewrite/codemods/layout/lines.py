@@ -76,7 +76,7 @@ def with_statements(block: Cst, row: Sequence[Cst]) -> Cst:
     """The row may have loose lines and vacancies. A block that is left empty gets `pass`."""
     kept: list[Cst] = []
     lines: list[cst.EmptyLine] = []
-    handed_on = has_statement = False
+    handed_on, has_statement, was_vacant = False, False, -2
     for at, node in enumerate(row):
         if handed_on and not isinstance(node, cst.EmptyLine):
             own = [line for line in node.leading_lines if not isinstance(line, Continues)]
@@ -91,10 +91,17 @@ def with_statements(block: Cst, row: Sequence[Cst]) -> Cst:
         elif _continues(node) and kept and isinstance(getattr(kept[-1], "trailing_whitespace", None), Joined):
             kept[-1] = with_ending_of(kept[-1], node)
         else:
-            kept += [line for line in node.leading_lines if not isinstance(line, Continues)]
+            above = [line for line in node.leading_lines if not isinstance(line, Continues)]
+            # The blank lines between two statements that both go, go with them.
+            kept += above[_count_blank(above) :] if at == was_vacant + 1 else above
+            was_vacant = at
             kept += own_lines(comments(node.trailing_whitespace))
     body, loose = _attached(kept)
     return block.with_changes(body=body, footer=[*loose, *block.footer])
+
+
+def _count_blank(lines: Sequence[cst.EmptyLine]) -> int:
+    return next((at for at, line in enumerate(lines) if line.comment), len(lines))
 
 
 def _is_last_statement(row: Sequence[Cst], at: int) -> bool:
@@ -194,7 +201,7 @@ class JoinLines(CodeTransformer):
                 and isinstance(getattr(last, "trailing_whitespace", 0), Joined)
             ):
                 last = lines.pop()
-                node, above = node.with_changes(body=[*last.body, *node.body]), [*last.leading_lines, *above]  # type: ignore[attr-defined]
+                node, above = node.with_changes(body=[*last.body, *node.body]), [*last.leading_lines, *above]
             lines.append(node.with_changes(leading_lines=above))
         for at, line in enumerate(lines):
             if isinstance(getattr(line, "trailing_whitespace", None), Joined):
