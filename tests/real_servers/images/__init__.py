@@ -88,7 +88,7 @@ SERVERS = {
         {},
     ),
     "sglang:0.3.5": Server(
-        lambda: _sglang_on_vllm(sglang.V0_3_5, vllm.V0_6_3),
+        lambda: [*_sglang_on_vllm(sglang.V0_3_5, vllm.V0_6_3), sglang.outlines_stand_in()],
         "vllm, transformers.models.qwen2_vl.modeling_qwen2_vl",
         "qwen2_vl",
         {},

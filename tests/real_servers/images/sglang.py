@@ -13,6 +13,14 @@ def __getattr__(name):
     if name.startswith("_"):
         raise AttributeError(name)
 '''
+# SGLang 0.3 imports outlines as it starts, and uses it only for constrained output.
+OUTLINES = """\
+import sys
+from unittest.mock import MagicMock
+
+for name in ("caching", "fsm", "fsm.guide", "fsm.json_schema", "fsm.regex", "models", "models.transformers"):
+    sys.modules[f"outlines.{name}"] = MagicMock()
+"""
 
 
 @dataclass(frozen=True)
@@ -47,3 +55,11 @@ def package(release: Release) -> Path:
         install(to, "--no-deps", f"sglang=={release.version}", as_of="2100-01-01")
 
     return step(f"sglang-{release.version}", fill)
+
+
+def outlines_stand_in() -> Path:
+    def fill(to: Path) -> None:
+        (to / "outlines").mkdir()
+        (to / "outlines/__init__.py").write_text(OUTLINES)
+
+    return step("outlines-stand-in", fill, OUTLINES)

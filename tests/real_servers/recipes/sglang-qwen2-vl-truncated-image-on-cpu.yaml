@@ -9,5 +9,4 @@ smoke:
   gpus: null
   volumes:
     - ../stand_ins/sglang_0_3_on_cpu.py:/stand-ins/sglang_0_3_on_cpu.py:ro
-    - ../../catalogue/without_gpu.py:/stand-ins/without_gpu.py:ro
   network: none

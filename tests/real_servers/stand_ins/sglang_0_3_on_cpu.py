@@ -6,17 +6,14 @@ touched. The server's other processes import this file too, so they get the same
 
 import os
 import runpy
-import sys
 
 import torch
-from without_gpu import StandInImporter
 
 os.environ["TRITON_INTERPRET"] = "1"
-sys.meta_path.append(StandInImporter())
 
-from sglang.srt import server_args  # noqa: E402
-from sglang.srt.model_executor import model_runner  # noqa: E402
-from vllm.model_executor.custom_op import CustomOp  # noqa: E402
+from sglang.srt import server_args
+from sglang.srt.model_executor import model_runner
+from vllm.model_executor.custom_op import CustomOp
 
 FREE_GIGABYTES = 1
 prepare_server_args = server_args.prepare_server_args
