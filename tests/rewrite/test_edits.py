@@ -125,6 +125,7 @@ CHAINS = [
 ]
 
 PARENTHESES = [
+    (replace("$X.numpy()", "abs($X)"), "(a).numpy()\n", "abs(a)\n"),
     (CPU, "(a + b).numpy()\n", "(a + b).cpu().numpy()\n"),
     (CPU, "(a).numpy()\n", "(a).cpu().numpy()\n"),
     (CPU, "(\n    a  # one\n    + b  # two\n).numpy()\n",

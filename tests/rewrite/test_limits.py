@@ -39,6 +39,7 @@ def test_deep_code(shape, size):
         assert any(word in result.finding.message for word in ("deep", "nested", "indentation"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "before",
     [

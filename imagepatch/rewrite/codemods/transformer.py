@@ -65,6 +65,7 @@ class EditTransformer(CodeTransformer):
         self._touched = self._holders.union(*(change.removed for change in changes))
         self._changes: dict[Node, list[Change]] = {}
         self._moving: set[Node] = set()
+        self._continued = {old for change in changes for old in change.continued.values()}
         for change in changes:
             self._changes.setdefault(change.parent, []).append(change)
             for hole in (node for node in walk(change.code) if kind(node) in ("Hole", "Run")):
@@ -148,7 +149,8 @@ class EditTransformer(CodeTransformer):
         if tree not in self._moving or not isinstance(self.links.get(tree), cst.BaseExpression):
             return False
         pairs = grouping(self.links[tree])
-        return bool(pairs) and (isinstance(pairs[0][0], Provisional) or kind(parent(tree)) == "Attribute")
+        is_receiver = kind(parent(tree)) == "Attribute" and parent(tree) in self._continued  # as in `(a).b`
+        return bool(pairs) and (isinstance(pairs[0][0], Provisional) or is_receiver)
 
     def note(self, change: Change, found: Sequence[cst.Comment]) -> None:
         """The recipe's comments, for the statement to take if they find no place in the new code."""

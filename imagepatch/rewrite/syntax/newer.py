@@ -211,13 +211,17 @@ class _Lowering(cst.CSTVisitor):
     def on_visit(self, node: cst.CSTNode) -> bool:
         if not isinstance(node, cst.ConcatenatedString | cst.FormattedString | cst.TemplatedString):
             return super().on_visit(node)
-        if not _host_reads(f"({self._code[slice(*self._span(node))]})"):
+        text = self._code[slice(*self._span(node))]
+        if not _host_reads(f"({text})"):
             emptier = _WithoutFields()
             older = _code(node.visit(emptier))  # type: ignore[arg-type]
 
             def seen(tree: Any) -> View:
                 shape: Any = label(_expression(older, tree))
-                fields = tuple(_expression(each, tree) for each in emptier.fields)
+                above = [
+                    "\n" * text.partition(each)[0].count("\n") * (each in text) for each in emptier.fields
+                ]
+                fields = tuple(_expression(a + b, tree) for a, b in zip(above, emptier.fields, strict=True))
                 return View("JoinedStr", (emptier.is_template, shape[1]), {"fields": fields})
 
             self._stand_in(node, seen)
