@@ -17,7 +17,8 @@ from tests.proof.shop import (
     smoke,
     write_recipe,
 )
-from tests.support.images import write_layout
+from tests.support.forwarding import Forwarder
+from tests.support.images import symlink, write_layout
 from tests.support.programs import IMAGEPATCH, imagepatch, report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
@@ -99,6 +100,15 @@ def test_a_fix_that_was_there_already_is_found_and_no_mount_is_written_to(engine
     report = report_of("verify", write_layout(tmp_path / "base", layers), "-r", recipe, "--must-run")
     assert (report["recipes"][0]["outcome"], verdicts(report)) == ("present", [True])
     assert list((tmp_path / "mounted").iterdir()) == []
+
+
+def test_an_editable_install_behind_a_link_is_recorded_on_a_remote_engine(engine, tmp_path):
+    editable = {f"{SITE_PACKAGES}/shop.pth": "/app\n", "app": symlink("src")}
+    image = write_layout(tmp_path / "base", [python_layer(), package("src") | editable])
+    arguments = ["-r", write_recipe(tmp_path, probes=[ADDS]), "--image", image, "-o", f"oci:{tmp_path}/out"]
+    with Forwarder(engine.api._custom_adapter.socket_path) as remote:
+        report = report_of("build", *arguments, env={"DOCKER_HOST": f"tcp://127.0.0.1:{remote.port}"})
+    assert verdicts(report) == [True]
 
 
 def test_what_the_interpreter_check_imports_does_not_count(shop, tmp_path):
