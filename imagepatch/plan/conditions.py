@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from imagepatch.plan.steps import why_not_found
+from imagepatch.plan.edit_reports import why_not_found
 from imagepatch.plan.workspace import is_python
 from imagepatch.python_env import Environment, Found
 from imagepatch.recipe import Condition, PackageRange, Recipe

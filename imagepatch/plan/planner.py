@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
 from imagepatch.plan.conditions import is_unclear, why_not, why_retired
+from imagepatch.plan.edit_reports import edit_report
 from imagepatch.plan.recorded_fixes import intact_entry
 from imagepatch.plan.result import Plan, PlannedRecipe, recipe_report
 from imagepatch.plan.static_proof import static_checks
-from imagepatch.plan.steps import StepRunner, edit_report
+from imagepatch.plan.steps import StepRunner
 from imagepatch.plan.undone_fixes import why_undone
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
 from imagepatch.python_env import Found, Launch, stale_bytecode

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from imagepatch.formats import Check, Outcome, Result
 from imagepatch.plan.conditions import why_not
+from imagepatch.plan.edit_reports import edit_report, why_not_found
 from imagepatch.plan.result import Plan, PlannedRecipe
-from imagepatch.plan.steps import edit_report, try_steps, why_not_found
+from imagepatch.plan.steps import try_steps
 from imagepatch.plan.undone_fixes import is_undone_in_run
 from imagepatch.plan.workspace import PlannedFile, Workspace
 from imagepatch.python_env import Environment, Found, Missing

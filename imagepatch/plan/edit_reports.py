@@ -1,0 +1,36 @@
+"""What is reported of one edit to one file."""
+
+import re
+
+from imagepatch.formats import EditReport, Outcome
+from imagepatch.plan.workspace import PlannedFile
+from imagepatch.python_env import Ambiguous, Missing
+from imagepatch.rewrite import Finding
+
+
+def edit_report(
+    file: PlannedFile | str, outcome: Outcome, finding: Finding | None = None, lines: list[int] | None = None
+) -> EditReport:
+    report = EditReport(file=file if isinstance(file, str) else file.path, outcome=outcome, lines=lines or [])
+    if isinstance(file, PlannedFile) and file.package:
+        report.package = f"{file.package} {file.version}"
+    if finding:
+        report.message, report.hint, report.excerpts = finding.message, finding.hint, list(finding.excerpts)
+    return report
+
+
+def why_not_found(name: str, place: Missing | Ambiguous) -> Finding:
+    if isinstance(place, Ambiguous):
+        copies = "".join(f"\n  copy      {path}" for path in place.copies)
+        hint = "Name the interpreter that serves with `python:`, or give `file` as an absolute path."
+        return Finding(f"it is unclear which {name} serves: {place.reason}{copies}", hint)
+    moved = "".join(f"\n  moved to? {path}" for path in place.candidates)
+    hint = "Update `file` to where it went." if moved else "Check `file`, and that this is the right image."
+    if re.fullmatch(r"\w+(\.\w+){2,}|\w+(/\w+)+", name) and not moved:
+        hint = f"If that is a module, give its path: {name.removesuffix('.py').replace('.', '/')}.py."
+    return Finding(f"no {name}: {place.reason}{moved}", hint)
+
+
+def not_found(name: str, place: Missing | Ambiguous) -> EditReport:
+    outcome = Outcome.AMBIGUOUS if isinstance(place, Ambiguous) else Outcome.DRIFTED
+    return edit_report(name, outcome, why_not_found(name, place))
