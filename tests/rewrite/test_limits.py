@@ -25,7 +25,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("size", [12, 90, 400, 2500, 20_000])
+@pytest.mark.parametrize("size", [12, 90, 400, 2500, pytest.param(20_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_deep_code(shape, size):
     before = SHAPES[shape](size) + "\n"
@@ -55,6 +55,7 @@ def test_long_code(before):
     assert result.source.decode() == before.replace("old", "abs")
 
 
+@pytest.mark.slow
 def test_many_anchors_in_one_block():
     result = run([{"insert": "abs()", "after": "old()", "count": "all"}], b"old()\n" * 2000)
     assert result.source == b"old()\nabs()\n" * 2000
