@@ -54,7 +54,7 @@ def run_action(tmp_path):
         env |= {"GITHUB_OUTPUT": outputs, "GITHUB_STEP_SUMMARY": summary}
         done = subprocess.run(["bash", "-ec", step["run"]], env=os.environ | env, cwd=tmp_path, check=False)
         pairs = dict(line.split("=", 1) for line in outputs.read_text().splitlines())
-        return done.returncode, pairs, MarkdownIt().render(summary.read_text())
+        return done.returncode, pairs, MarkdownIt().render(summary.read_text() if summary.is_file() else "")
 
     return run_action
 
@@ -71,6 +71,19 @@ def test_the_action_pushes_and_outputs_the_digest(run_action, registry, tmp_path
     assert {"a", "b"} < set(registry.tags(repository))
     assert json.loads(Path(outputs["report"]).read_text())["ok"]
     assert "+VALUE = 2" in summary
+
+
+def test_two_images_are_refused(run_action):
+    code, outputs, summary = run_action(recipes="gemma4", tags="localhost/x", image="oci:a\noci:b")
+    assert (code, list(outputs)) == (2, ["report"])
+    assert "--image takes one value" in summary
+
+
+def test_a_summary_that_cannot_be_written_does_not_fail_a_push(run_action, registry, tmp_path):
+    (tmp_path / "summary").mkdir()
+    inputs = {"recipes": write_recipe(tmp_path), "image": write_base(tmp_path / "base"), "verify": "static"}
+    code, outputs, _ = run_action(tags=(tag := registry.repository()), **inputs)
+    assert (code, outputs["digest"]) == (0, run("crane", "digest", tag).strip())
 
 
 def test_inputs_stay_data(run_action, tmp_path):

@@ -3,9 +3,10 @@
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from imagepatch import __version__
 
@@ -55,6 +56,25 @@ def _common_options(
     pass
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Left to itself, the parser takes the last of an option's values and drops the others in silence."""
+        single = [p for p in self.params if isinstance(p, TyperOption) and not (p.multiple or p.is_flag)]
+        for option in single:
+            option.multiple = True
+        parser = self.make_parser(ctx)
+        for option in single:
+            option.multiple = False
+        given = parser.parse_args(list(args))[0]
+        for option in single:
+            values = list(dict.fromkeys(given.get(option.name or "", ())))
+            if len(values) > 1 and not ctx.resilient_parsing:
+                ctx.fail(
+                    f"{option.opts[0]} takes one value, and was given {' and '.join(map(repr, values))}."
+                )
+        return super().parse_args(ctx, args)
+
+
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help=_HELP,
@@ -68,7 +88,7 @@ def make_app() -> typer.Typer:
     for name in COMMANDS:
         command = import_module(f"imagepatch.cli.commands.{name}").command
         # Left to itself, the list of commands cuts each summary short at the terminal's width.
-        app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+        app.command(name, cls=_Command, short_help=(command.__doc__ or "").partition("\n")[0])(command)
     return app
 
 

@@ -20,7 +20,7 @@ from imagepatch.cli.render.summary import error_lines, summary
 from imagepatch.cli.render.terminal import Line, write
 from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
 from imagepatch.formats import ErrorReport, ImagesReport, Report, write_junit
-from imagepatch.support import Progress
+from imagepatch.support import Progress, check_file_writable
 
 AnyReport = TypeVar("AnyReport", bound=Report | ImagesReport)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if hasattr(signal, "SIGHUP") else (signal.SIGINT,)
@@ -39,30 +39,40 @@ def reporting(
     as_json: bool,
     render: Callable[[AnyReport], Iterable[Line]],
     junit: Path | None = None,
+    publishes: bool = False,
 ) -> Iterator[Progress]:
     """Run a command's work, then print its report, however the work ended, and exit with the right code."""
     for number in _SIGNALS:
         if number != getattr(signal, "SIGHUP", None) or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
-    exit_code = 0
+    ending = _Ending(report, publishes)
     try:
         with shown_progress() as progress:
+            if junit:
+                path, junit = junit, None
+                check_file_writable(path)
+                junit = path
             yield progress
     except (Exception, Interrupted) as error:
-        exit_code, report.error = _explain(error)
+        ending.fail(error)
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    report.ok = exit_code == 0
+    report.ok = ending.exit_code == 0
     if junit and isinstance(report, Report):
-        exit_code = _write_junit(report, junit) or exit_code
-    _finish(report, as_json, render(report), exit_code)
+        try:
+            write_junit(report, junit)
+        except Exception as error:
+            ending.fail(error)
+    ending.finish(as_json, render(report))
 
 
 @contextmanager
-def summarised(as_json: bool, junit: Path | None = None) -> Iterator[tuple[Report, Progress]]:
-    """For a command about one image or tree."""
+def summarised(
+    as_json: bool, junit: Path | None = None, publishes: bool = False
+) -> Iterator[tuple[Report, Progress]]:
+    """For a command about one image or tree. One that `publishes` sets `image` when every name has moved."""
     report = Report()
-    with reporting(report, as_json, summary, junit) as progress:
+    with reporting(report, as_json, summary, junit, publishes) as progress:
         yield report, progress
 
 
@@ -78,9 +88,8 @@ def running(as_json: bool = False) -> Iterator[Progress]:
             print_json(report)
 
 
-def _explain(error: BaseException) -> tuple[int, ErrorReport]:
-    if isinstance(error, Interrupted):
-        return error.exit_code, ErrorReport(error.message, error.hint)
+def _explain(cause: BaseException) -> tuple[int, ErrorReport]:
+    error = cause
     if isinstance(error, BrokenPipeError):
         error = SurroundingsError("the output was closed before it was complete")
     elif isinstance(error, OSError):
@@ -90,7 +99,7 @@ def _explain(error: BaseException) -> tuple[int, ErrorReport]:
         )
     elif isinstance(error, MemoryError):
         error = SurroundingsError("out of memory", "Give imagepatch more, and run it again.")
-    elif not isinstance(error, ImagepatchError):
+    elif not isinstance(error, ImagepatchError | Interrupted):
         if os.environ.get("IMAGEPATCH_DEBUG"):
             traceback.print_exception(error)
         frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -98,19 +107,8 @@ def _explain(error: BaseException) -> tuple[int, ErrorReport]:
             f"imagepatch has a bug: {error!r} ({Path(frame.filename).name}:{frame.lineno})",
             "Please report it, with the traceback that IMAGEPATCH_DEBUG=1 prints.",
         )
-    return error.exit_code, ErrorReport(error.message, error.hint)
-
-
-def _write_junit(report: Report, path: Path) -> int:
-    try:
-        write_junit(report, path)
-    except (ImagepatchError, OSError) as error:
-        if report.ok:
-            report.ok = False
-            exit_code, report.error = _explain(error)
-            return exit_code
-        write(error_lines(_explain(error)[1]), sys.stderr)
-    return 0
+    message = "\n".join([error.message, *getattr(cause, "__notes__", ())])
+    return error.exit_code, ErrorReport(message, error.hint)
 
 
 def print_json(value: object) -> None:
@@ -118,21 +116,45 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2), flush=True)
 
 
-def _finish(report: Report | ImagesReport, as_json: bool, lines: Iterable[Line], exit_code: int) -> None:
-    try:
-        if as_json:
-            print_json(report)
-        write(lines, sys.stderr if as_json else sys.stdout)
-    except OSError as error:
-        # Python would try the buffered output again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not exit_code:
-            exit_code, report.error = _explain(error)
-    if report.error:
+class _Ending:
+    """The first failure decides the exit code, unless the image is published: then nothing fails the run."""
+
+    def __init__(self, report: Report | ImagesReport, publishes: bool = False) -> None:
+        self.exit_code = 0
+        self._report = report
+        self._publishes = publishes
+        self._later: list[Line] = []
+
+    def fail(self, error: BaseException) -> None:
+        report = self._report
+        exit_code, explained = _explain(error)
+        if self._publishes and isinstance(report, Report) and report.image:
+            names = ", ".join(dict.fromkeys(report.image.pinned or report.image.references))
+            self._later += [*error_lines(explained, "warning"), [f"The image is published: {names}"]]
+        elif self.exit_code:
+            self._later += error_lines(explained)
+        else:
+            self.exit_code, report.ok, report.error = exit_code, False, explained
+
+    def finish(self, as_json: bool, lines: Iterable[Line]) -> None:
+        try:
+            if as_json:
+                print_json(self._report)
+            write(lines, sys.stderr if as_json else sys.stdout)
+        except OSError as error:
+            self.fail(error)
         with suppress(OSError):
-            write(error_lines(report.error), sys.stderr)
-    if exit_code:
-        sys.exit(exit_code)
+            write(
+                [*(error_lines(self._report.error) if self._report.error else ()), *self._later], sys.stderr
+            )
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:
+                # Python would try the buffered output again as it exits, and then exit 120.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if self.exit_code:
+            sys.exit(self.exit_code)
 
 
 def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoReturn:
@@ -142,9 +164,9 @@ def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoRetu
     else:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'imagepatch'} --help`."
-        report = ImagesReport() if arguments[0] in ("plan", "audit") else Report()
-        report.error = ErrorReport(error.format_message().replace(": Value error, ", ": "), hint)
-        _finish(report, _asks_for_json(arguments), (), UsageError.exit_code)
+        ending = _Ending(ImagesReport() if arguments[0] in ("plan", "audit") else Report())
+        ending.fail(UsageError(error.format_message().replace(": Value error, ", ": "), hint))
+        ending.finish(_asks_for_json(arguments), ())
     sys.exit(UsageError.exit_code)
 
 

@@ -1,8 +1,8 @@
 """Container images and the stores that hold them. Knows nothing of Python."""
 
 from imagepatch.image.cache import SECTIONS, Cache, parse_size
-from imagepatch.image.derived_image import derive
-from imagepatch.image.destinations import Destinations, preflight, publish
+from imagepatch.image.derived_image import derive, with_oci_types
+from imagepatch.image.destinations import Destinations, Published, preflight, publish
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.layers.tar_writer import write_tar
 from imagepatch.image.location import InEngine, InRegistry, parse_location
@@ -25,6 +25,7 @@ __all__ = [
     "ImageFiles",
     "InEngine",
     "InRegistry",
+    "Published",
     "Reference",
     "Repository",
     "Source",
@@ -39,5 +40,6 @@ __all__ = [
     "preflight",
     "publish",
     "runs_on",
+    "with_oci_types",
     "write_tar",
 ]

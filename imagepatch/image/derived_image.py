@@ -4,6 +4,7 @@ import json
 import posixpath
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from imagepatch.errors import CheckError
@@ -14,6 +15,7 @@ from imagepatch.image.model import (
     DOCKER_CONFIG,
     DOCKER_MANIFEST,
     OCI_CONFIG,
+    OCI_MANIFEST,
     Descriptor,
     HeldBlobs,
     Image,
@@ -23,18 +25,37 @@ from imagepatch.support import Change, Changes, Entry, Files, Kind, parents, sha
 DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 OCI_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
 
+_OCI_SPELLINGS = (
+    (DOCKER_MANIFEST, OCI_MANIFEST),
+    (DOCKER_CONFIG, OCI_CONFIG),
+    ("application/octet-stream", OCI_CONFIG),
+    ("docker.image.rootfs.diff", "oci.image.layer.v1"),
+    ("docker.image.rootfs.foreign.diff", "oci.image.layer.nondistributable.v1"),
+    (".tar.", ".tar+"),
+)
+_BASE = "org.opencontainers.image.base."
 _NEW_MTIME = 315_619_200  # 1980-01-02: `zipfile` refuses anything older than 1980, in any time zone
 _MAX_NAME_BYTES = 255
 _WHITEOUT = WHITEOUT.decode()
 
 
-def derive(base: Image, files: Files, changes: Changes, labels: Mapping[str, str], comment: str) -> Image:
-    """`files` are the base's. Its config changes only in `rootfs`, `history` and these labels."""
+def derive(
+    base: Image,
+    files: Files,
+    changes: Changes,
+    labels: Mapping[str, str],
+    comment: str,
+    repository: str | None = None,
+) -> Image:
+    """`files` and `repository` are the base's. Its config changes only in `rootfs`, `history` and labels."""
     tar = write_tar(_layer_members(files, changes))
     blob = stored_gzip(tar)
-    raw_config = encode_json(_config(base, sha256(tar), labels, comment))
+    settings = _config(base, sha256(tar), labels, comment)
+    _name_the_base((settings.get("config") or {}).get("Labels"), base, repository)
+    raw_config = encode_json(settings)
 
     manifest = json.loads(base.raw_manifest)
+    _name_the_base(manifest.get("annotations"), base, repository)
     config_type = manifest["config"].get("mediaType")
     is_docker = manifest.get("mediaType") == DOCKER_MANIFEST or (
         "mediaType" not in manifest and config_type == DOCKER_CONFIG
@@ -46,6 +67,25 @@ def derive(base: Image, files: Files, changes: Changes, labels: Mapping[str, str
     manifest["config"] = kept | config.to_json()
     manifest["layers"] = [*(manifest["layers"] or ()), layer.to_json()]
     return Image(encode_json(manifest), raw_config, HeldBlobs([blob, raw_config], base.blobs))
+
+
+def with_oci_types(image: Image) -> Image:
+    """The same config and layers, under the only media types that programs read from a layout."""
+    manifest = json.loads(image.raw_manifest)
+    for part in (manifest, manifest["config"], *(manifest["layers"] or ())):
+        for docker, oci in _OCI_SPELLINGS if "mediaType" in part else ():
+            part["mediaType"] = part["mediaType"].replace(docker, oci)
+    return image if manifest == image.manifest else replace(image, raw_manifest=encode_json(manifest))
+
+
+def _name_the_base(annotations: object, base: Image, repository: str | None) -> None:
+    """What the base says of its own base would be false of the new image."""
+    if isinstance(annotations, dict) and (inherited := [key for key in annotations if key.startswith(_BASE)]):
+        for key in inherited:
+            del annotations[key]
+        annotations[f"{_BASE}digest"] = base.digest
+        if repository:
+            annotations[f"{_BASE}name"] = f"{repository}@{base.digest}"
 
 
 def _config(base: Image, diff_id: str, labels: Mapping[str, str], comment: str) -> dict[str, Any]:

@@ -6,17 +6,22 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
+from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
 from imagepatch.image.location import InArchive, InLayout, parse_location
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.platforms import make_index
 from imagepatch.image.reference import Reference, parse_reference
-from imagepatch.image.stores.all_stores import Stores, moved_so_far
+from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.docker_archive import ArchiveWriter
 from imagepatch.image.stores.oci_layout import LayoutWriter
 from imagepatch.image.stores.registry.repository import RegistryWriter
 from imagepatch.image.stores.source import Source
 from imagepatch.image.stores.writer import MAX_CLASSIC_LAYERS, Content, Move, Writer, is_complete
+
+GHCR_LAYER_BYTES = 10**10
+MOVED = "Already moved to the new image"
+NOT_MOVED = "Not moved to the new image"
+UNREAD = "Could not be read back, so may have moved"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,11 @@ class Destinations:
 
     @property
     def takes_index(self) -> bool:
-        return self.push or isinstance(self.files, InLayout)
+        return self.push or self.to_layout
+
+    @property
+    def to_layout(self) -> bool:
+        return isinstance(self.files, InLayout)
 
     @property
     def names(self) -> list[Reference]:
@@ -90,6 +99,7 @@ class Published(NamedTuple):
     references: list[str]
     digest: str | None
     id: str | None
+    pinned: list[str]
 
 
 def preflight(stores: Stores, destinations: Destinations, source: Source, adds_layer: bool = True) -> None:
@@ -98,6 +108,17 @@ def preflight(stores: Stores, destinations: Destinations, source: Source, adds_l
         raise SurroundingsError(
             f"{source.reference} lacks parts of its index, so it cannot be published under its digest",
             "Read it from its registry, or from a copy made with `skopeo copy --all`.",
+        )
+    home = source.mount_from and source.mount_from.registry
+    largest = max((layer.size for image in source.images for layer in image.layers), default=0)
+    if (
+        destinations.push
+        and largest > GHCR_LAYER_BYTES
+        and any(n.registry != home for n in destinations.names)
+    ):
+        stores.progress.note(
+            f"warning: a layer of {largest / 1e9:.1f} GB must be uploaded, and GHCR takes none over 10 GB. "
+            "In the base's own registry it needs no upload."
         )
     count = max(len(image.layers) for image in source.images) + adds_layer
     for writer in reversed(destinations.writers(stores, source)):  # Local ones answer sooner.
@@ -114,17 +135,34 @@ def publish(
     images: Sequence[Image],
     destinations: Destinations,
     attach: Callable[[Sequence[Reference], Descriptor], None] | None = None,
+    announce: Callable[[Published], None] | None = None,
 ) -> Published:
-    """`attach` adds content that refers to what was pushed, before any name moves."""
-    writers = destinations.writers(stores, source)
-    content = _content(stores, source, images, destinations.takes_index)
+    """`attach` adds what refers to the pushed content, before any name moves.
+
+    `announce` is called the moment that all have moved, since even the clean-up can be interrupted.
+    """
+    states: dict[str, str] = {}
     with ExitStack() as cleanup:
-        moves = [move for writer in writers for move in writer.stage(content, cleanup)]
-        if attach:
-            attach(destinations.names, content.root[0])
-        stores.moved = _make_moves(moves)
-    image_id = moves[-1].engine_id or (images[0].config_digest if len(images) == 1 else None)
-    return Published(stores.moved, moves[0].digest, image_id)
+        try:
+            writers = destinations.writers(stores, source)
+            content = _content(stores, source, images, destinations.takes_index)
+            moves = [move for writer in writers for move in writer.stage(content, cleanup)]
+            if attach:
+                attach(destinations.names, content.root[0])
+            states = {_label(move): NOT_MOVED for move in moves}
+            for move in moves:
+                _make(move, states)
+        except BaseException as error:
+            error.add_note(_account(states))
+            raise
+        names = list(dict.fromkeys(name for move in moves for name in move.names))
+        image_id = moves[-1].engine_id or (images[0].config_digest if len(images) == 1 else None)
+        digest = moves[0].digest
+        pinned = [f"{name}@{digest}" for name in destinations.names if destinations.push]
+        published = Published(names, digest, image_id, pinned)
+        if announce:
+            announce(published)
+    return published
 
 
 def _content(stores: Stores, source: Source, images: Sequence[Image], takes_index: bool) -> Content:
@@ -137,17 +175,32 @@ def _content(stores: Stores, source: Source, images: Sequence[Image], takes_inde
     return Content(source, images[0], list(images), [make_index(images)] if wants_index else [])
 
 
-def _make_moves(moves: Sequence[Move]) -> list[str]:
-    moved: dict[str, None] = {}
-    under_way = moves[0].names
+def _make(move: Move, states: dict[str, str]) -> None:
+    """Only reading back decides: an answer can be lost or a proxy's, and a tag that refuses may be right."""
+    label, failure = _label(move), None
+    states[label] = UNREAD
     try:
-        for move in moves:
-            under_way = move.names
-            move.make()
-            moved.update(dict.fromkeys(move.names))
+        move.make()
     except ImagepatchError as error:
-        raise SurroundingsError(f"{error.message}\n{moved_so_far(moved)}", error.hint) from error
-    except Interrupted as interrupt:
-        interrupt.message += f" while {', '.join(under_way)} was being moved\n{moved_so_far(moved)}"
-        raise
-    return list(moved)
+        failure = error
+    try:
+        states[label] = MOVED if move.is_made() else NOT_MOVED
+    except ImagepatchError as error:
+        failure = failure or error
+    if states[label] != MOVED:
+        raise failure or SurroundingsError(
+            f"{label} was accepted, but does not name the new image when it is read back",
+            "A proxy may have answered in the store's place, or another writer came between. Run it again.",
+        )
+
+
+def _label(move: Move) -> str:
+    return ", ".join(move.names) + (" in the engine" if move.engine_id else "")
+
+
+def _account(states: dict[str, str]) -> str:
+    groups = {
+        state: [name for name in states if states[name] == state] for state in (MOVED, UNREAD, NOT_MOVED)
+    }
+    lines = [f"{state}: {', '.join(names)}" for state, names in groups.items() if names]
+    return "\n".join(lines) or "No tag had moved."

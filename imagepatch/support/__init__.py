@@ -27,6 +27,7 @@ from imagepatch.support.progress import SILENT, Progress, Task
 from imagepatch.support.signals import signals_put_off
 from imagepatch.support.staging import (
     STAGE_PREFIX,
+    check_file_writable,
     check_writable,
     disk_errors,
     locked,
@@ -62,6 +63,7 @@ __all__ = [
     "Unset",
     "ahead",
     "bundled",
+    "check_file_writable",
     "check_writable",
     "content_at",
     "disk_errors",

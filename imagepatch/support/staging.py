@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from imagepatch.errors import SurroundingsError
+from imagepatch.errors import SurroundingsError, UsageError
 
 STAGE_PREFIX = ".imagepatch-stage-"
 
@@ -85,6 +85,15 @@ def check_writable(target: Path) -> None:
         staging_folder(real if real.is_dir() else next(filter(Path.exists, real.parents))),
     ):
         pass
+
+
+def check_file_writable(target: Path) -> None:
+    """Fail now where `staged_file` would."""
+    with disk_errors(target):
+        if target.is_dir():
+            raise UsageError(f"{target} is a folder", "Name a file.")
+        if target.is_file() or not target.exists():  # A device or a pipe needs no stage.
+            check_writable(target)
 
 
 @contextmanager

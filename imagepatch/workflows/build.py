@@ -8,7 +8,17 @@ from functools import cache, partial
 from imagepatch import __version__
 from imagepatch.errors import ImagepatchError
 from imagepatch.formats import BaseReport, ImageReport, RecordedBase, Report
-from imagepatch.image import Destinations, Image, Source, Stores, derive, preflight, publish
+from imagepatch.image import (
+    Destinations,
+    Image,
+    Published,
+    Source,
+    Stores,
+    derive,
+    preflight,
+    publish,
+    with_oci_types,
+)
 from imagepatch.plan import Plan, check_written, plan_recipes
 from imagepatch.proof import ImageLoader, Level, Prover
 from imagepatch.python_env import Launch
@@ -59,6 +69,8 @@ def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions
     prover.check_can_run(source)
     preflight(stores, options.destinations, source)
     results = [patch_image(stores, source, base, recipes, report) for base in source.images]
+    if options.destinations.to_layout:
+        results = [_for_a_layout(stores, patched) for patched in results]
     is_one_unchanged = source.platform != "all" and results[0].image is results[0].base
     if is_one_unchanged and options.destinations.takes_index:
         source = _without_unfixed_platforms(stores, source, recipes)
@@ -73,11 +85,21 @@ def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions
                 prove_plan(prover, plan, image, base, to_prove, options.watch, patched.base.platform, checks)
         images = [patched.image for patched in results]
         attach = partial(attest, stores, "build", report, images) if options.attest else None
-        published = publish(stores, source, images, options.destinations, attach)
-    pinned = [
-        f"{name}@{published.digest}" for name in options.destinations.names if options.destinations.push
-    ]
-    report.image = ImageReport(published.references, published.digest, published.id, pinned)
+        publish(stores, source, images, options.destinations, attach, partial(announce, report))
+
+
+def announce(report: Report, published: Published) -> None:
+    report.image = ImageReport(*published)
+
+
+def _for_a_layout(stores: Stores, patched: Patched) -> Patched:
+    """Every destination of the run gets this form, so that the one digest reported is true of them all."""
+    image = with_oci_types(patched.image)
+    if image is not patched.image:
+        stores.progress.note(
+            "A layout needs OCI's media types, so the digest is not that of a build without one"
+        )
+    return replace(patched, image=image)
 
 
 def patch_image(
@@ -96,7 +118,8 @@ def patch_image(
         record = plan.new_record(origin)
         changes = plan.all_changes(record)
         labels = {"imagepatch.version": __version__, **record.labels(record.encode())}
-        image = derive(base, files, changes, labels, _history_comment(plan))
+        repository = source.origin.full_name if source.origin else None
+        image = derive(base, files, changes, labels, _history_comment(plan), repository)
         finished = image_files(stores, source, image, wanted)
         checks = check_written(plan, finished, changes)
     report.add(plan.reports, checks, platform_label(source, base))

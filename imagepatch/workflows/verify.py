@@ -24,6 +24,7 @@ from imagepatch.proof import ImageLoader, Level, PatchedRecipe, Prover, has_due_
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.workflows.attest import attest
+from imagepatch.workflows.build import announce
 from imagepatch.workflows.must_run import MUST_RUN, Watch
 from imagepatch.workflows.prove import checks_that_must_pass, demand_no_failure, prove_plan, recipes_to_prove
 from imagepatch.workflows.targets import plan_image, platform_label
@@ -69,9 +70,8 @@ def verify_image(stores: Stores, recipes: Sequence[Recipe], options: VerifyOptio
     if in_place:
         attach([in_place], source.root)
     if destinations:
-        published = publish(stores, source, source.images, destinations, attach if options.attest else None)
-        pinned = [f"{name}@{published.digest}" for name in published.references]
-        report.image = ImageReport(published.references, published.digest, published.id, pinned)
+        before = attach if options.attest else None
+        publish(stores, source, source.images, destinations, before, partial(announce, report))
         return
     image_id = source.images[0].config_digest if len(source.images) == 1 else None
     report.image = ImageReport([source.reference], source.digest, image_id)

@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import typer
+from typer.core import TyperOption
 
 from imagepatch import __version__
-from imagepatch.cli.main import COMMANDS
+from imagepatch.cli.main import COMMANDS, make_app
 from tests.support.bases import APP, build_arguments, write_base, write_recipe
 from tests.support.programs import IMAGEPATCH, imagepatch, report_of, run
 from tests.support.wheels import wheel_file
@@ -64,6 +66,7 @@ def test_the_shell_completes_commands_and_bundled_recipes():
         (["build", "-r", "gemma4", "--image", "oci:x", "--verfy", "cpu"], "--verify"),
         (["build", "-r", "gemma4", "--image", "oci:x", "--verify", "some"], "static"),
         (["build", "-r", "gemma4", "--image", "oci:x", "--push"], "--tag"),
+        (["build", "-r", "gemma4", "--image", "oci:x", "--image", "oci:y"], "'oci:x' and 'oci:y'"),
         (["build", "-r", "nowhere", "--image", "oci:x"], "nowhere"),
         (["plan", "-r", "gemma4", "--image", "Not An Image"], "Not An Image"),
     ],
@@ -71,6 +74,20 @@ def test_the_shell_completes_commands_and_bundled_recipes():
 def test_a_wrong_call_exits_2_with_a_report(arguments, words):
     error = report_of(*arguments, exits=2)["error"]
     assert words in error["message"] + error["hint"]
+
+
+def test_no_option_drops_one_of_two_values():
+    commands = typer.main.get_command(make_app()).commands
+    tried = 0
+    for name, command in commands.items():
+        for option in command.params:
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                tried += 1
+                with pytest.raises(typer.TyperException, match=f"{option.opts[0]} takes one value"):
+                    command.make_context(name, [f"{option.opts[0]}=1", option.opts[-1], "2"])
+    assert tried > 25
+    repeated = ["-r", "a", "-r", "b", "--image", "oci:x", "--image=oci:x", "--push", "--push"]
+    assert commands["build"].make_context("build", repeated).params["image"] == "oci:x"
 
 
 def test_a_log_gets_plain_lines_and_a_terminal_gets_colour(tmp_path):

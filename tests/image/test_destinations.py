@@ -5,24 +5,25 @@ import shutil
 
 import pytest
 
-from imagepatch.errors import SurroundingsError, UsageError
-from imagepatch.image.destinations import Destinations, publish
+from imagepatch.errors import UsageError
+from imagepatch.image.destinations import Destinations
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
 from imagepatch.image.reference import parse_reference
 from imagepatch.image.stores.all_stores import Stores
-from imagepatch.image.stores.registry.repository import Repository
 from imagepatch.support.progress import SILENT
 from tests.support.bases import (
     AFTER,
+    APP,
     BEFORE,
     base_layers,
     build,
+    build_arguments,
     skopeo_copy,
     unpacked_app,
     write_base,
 )
 from tests.support.images import add_blob, digest_of, tag_in_layout, write_index
-from tests.support.programs import run
+from tests.support.programs import imagepatch, report_of, run
 
 
 def buildkit_index(folder, app, arm_app=None):
@@ -171,19 +172,48 @@ def test_no_tag_moves_while_another_destination_lacks_content(registry, recipe, 
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base", "fix.yaml"]
 
 
-def test_a_failure_among_the_moves_lists_what_moved(registry, tmp_path, monkeypatch):
-    put_manifest = Repository.put_manifest
+@pytest.mark.parametrize("damaged", [0, -1], ids=["base", "new"])
+def test_a_damaged_blob_in_the_output_is_written_again(recipe, tmp_path, damaged):
+    base, output = write_base(tmp_path / "base"), f"oci:{tmp_path}/out:x"
+    build(recipe, base, "-o", output)
+    digest = json.loads(run("skopeo", "inspect", "--raw", output))["layers"][damaged]["digest"]
+    for path in (tmp_path / "out/blobs" / digest.replace(":", "/"), tmp_path / "out/oci-layout"):
+        path.write_bytes(bytes(path.stat().st_size))
+    build(recipe, base, "-o", output)
+    run("umoci", "ls", "--layout", tmp_path / "out")
+    assert unpacked_app(output, tmp_path) == AFTER
 
-    def refusing(self, descriptor, raw, tag=None):
-        if tag == "immutable":
-            raise SurroundingsError("the tag is immutable")
-        put_manifest(self, descriptor, raw, tag)
 
-    monkeypatch.setattr(Repository, "put_manifest", refusing)
-    repository = registry.repository()
-    tags = [f"{repository}:{tag}" for tag in ("first", "immutable", "last")]
-    with Stores(SILENT) as stores:
-        source = stores.open(write_base(tmp_path / "base"))
-        with pytest.raises(SurroundingsError, match=f"immutable\nAlready moved to the new image: {tags[0]}$"):
-            publish(stores, source, source.images, Destinations(tags, True, False, None, ""))
-    assert registry.tags(repository) == ["first"]
+@pytest.mark.parametrize("app", [BEFORE, AFTER])
+def test_docker_media_types_are_kept_except_for_a_layout(registry, recipe, tmp_path, app):
+    base, tag = write_base(tmp_path / "base", app, family="docker"), f"{registry.repository()}:x"
+    pushed = build(recipe, base, "--push", "-t", tag)["image"]
+    assert "vnd.oci" not in run("crane", "manifest", tag)
+    image = build(recipe, base, "--push", "-t", tag, "-o", f"oci:{tmp_path}/out")["image"]
+    assert "vnd.docker" not in run("crane", "manifest", tag)
+    assert image["digest"] == raw_digest(f"oci:{tmp_path}/out:x") == raw_digest(f"docker://{tag}")
+    assert image["id"] == pushed["id"]
+    run("umoci", "raw", "unpack", "--rootless", "--image", f"{tmp_path}/out:x", tmp_path / "root")
+    assert (tmp_path / "root" / APP[1:]).read_text() == AFTER
+    report_of("audit", f"oci:{tmp_path}/out:x", "--require", recipe)
+
+
+def test_inherited_base_annotations_name_the_base(registry, recipe, tmp_path):
+    key, tag = "org.opencontainers.image.base", f"{registry.repository()}:x"
+    pinned = registry.push(write_base(tmp_path / "base"))
+    said = [f"--{kind}={key}.name=grandparent:1" for kind in ("annotation", "label")]
+    base = run("crane", "mutate", pinned, *said, "--annotation=team=ml", "-t", pinned.split("@")[0]).strip()
+    build(recipe, base, "--push", "-t", tag)
+    expected = {f"{key}.name": base, f"{key}.digest": base.split("@")[1]}
+    assert json.loads(run("crane", "manifest", tag))["annotations"] == expected | {"team": "ml"}
+    assert json.loads(run("crane", "config", tag))["config"]["Labels"].items() >= expected.items()
+    report_of("audit", tag, "--require", recipe)
+
+
+@pytest.mark.parametrize(("size", "is_warned"), [(11 * 10**9, True), (9 * 10**9, False)])
+def test_a_huge_layer_is_warned_of_before_any_is_read(registry, recipe, tmp_path, size, is_warned):
+    manifest = json.loads(run("skopeo", "inspect", "--raw", write_base(tmp_path)))
+    manifest["layers"][0]["size"] = size
+    base = tag_in_layout(tmp_path, add_blob(tmp_path, OCI_MANIFEST, json.dumps(manifest).encode()), "huge")
+    done = imagepatch(*build_arguments(recipe, base, "--push", "-t", registry.repository()), exits=3)
+    assert done.stderr.startswith("warning: a layer of 11.0 GB") == is_warned

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 # GitHub drops a job summary of over 1 MiB.
@@ -29,11 +30,11 @@ def build_arguments() -> list[str]:
     return arguments
 
 
-def job_summary(report: dict, log: str) -> str:
+def job_summary(is_published: bool, log: str) -> str:
     """The closing summary in a fence longer than any run of backticks in it, so that it stays text."""
     shown = log[-MAX_SUMMARY_CHARACTERS:]
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
-    return f"### imagepatch: {'published' if report['ok'] else 'failed'}\n\n{fence}text\n{shown}\n{fence}\n"
+    return f"### imagepatch: {'published' if is_published else 'failed'}\n\n{fence}text\n{shown}\n{fence}\n"
 
 
 def append(variable: str, text: str) -> None:
@@ -41,24 +42,33 @@ def append(variable: str, text: str) -> None:
         file.write(text)
 
 
+def show(line: bytes) -> None:
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), line)
+
+
 def main() -> int:
     command = [sys.executable, "-I", "-m", "imagepatch", *build_arguments()]
     path = Path(tempfile.mkdtemp(dir=os.environ["RUNNER_TEMP"]), "report.json")
+    # What cannot be written must show now, since nothing may fail the step once a tag has moved.
+    append("GITHUB_OUTPUT", f"report={path}\n")
     log = []
     with (
         path.open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, text=True) as build,
+        subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE) as build,
     ):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: build.send_signal(number))
         for line in build.stderr:
-            log.append(line)
-            sys.stderr.write(line)
-    report = json.loads(path.read_text() or '{"ok": false}')
-    append("GITHUB_STEP_SUMMARY", job_summary(report, "".join(log)))
-    append("GITHUB_OUTPUT", f"report={path}\n")
-    if report["ok"]:
-        append("GITHUB_OUTPUT", f"digest={report['image']['digest']}\nimage={report['image']['pinned'][0]}\n")
+            log.append(line.decode(errors="replace"))
+            show(line)
+    try:
+        if build.returncode == 0:
+            image = json.loads(path.read_text())["image"]
+            append("GITHUB_OUTPUT", f"digest={image['digest']}\nimage={image['pinned'][0]}\n")
+        append("GITHUB_STEP_SUMMARY", job_summary(build.returncode == 0, "".join(log)))
+    except (OSError, ValueError) as error:
+        show(f"::warning::The step's outputs or its summary could not be written: {error!a}\n".encode())
     return build.returncode
 
 

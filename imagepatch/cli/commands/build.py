@@ -1,11 +1,18 @@
 """`imagepatch build`."""
 
+from os.path import realpath
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from imagepatch.cli import options
 from imagepatch.errors import UsageError
+
+
+def _is_part_of(file: Path, output: str) -> bool:
+    place = realpath(output.partition(":")[2].partition(":")[0])
+    return realpath(file) in (place, f"{place}/index.json", f"{place}/oci-layout")
 
 
 def command(
@@ -46,7 +53,10 @@ def command(
     """
     from imagepatch.cli.reporting import summarised
 
-    with summarised(as_json, junit) as (report, progress):
+    overwrites = junit and output and _is_part_of(junit, output)
+    with summarised(as_json, None if overwrites else junit, publishes=True) as (report, progress):
+        if overwrites:
+            raise UsageError(f"--junit {junit} would overwrite --output {output}", "Name another file.")
         if attest and not push:
             raise UsageError(
                 "--attest needs --push", "An attestation is kept in a registry. Add --tag and --push."

@@ -49,7 +49,7 @@ def command(
     """
     from imagepatch.cli.reporting import summarised
 
-    with summarised(as_json, junit) as (report, progress):
+    with summarised(as_json, junit, publishes=push) as (report, progress):
         if (image is None) == (endpoint is None):
             raise UsageError("verify takes either IMAGE or --endpoint", "Give exactly one.")
         if endpoint is not None and (tag or push or attest or base or verify != "all"):

@@ -150,8 +150,8 @@ def _image_lines(image: ImageReport) -> Iterator[Line]:
     return table(rows)
 
 
-def error_lines(error: ErrorReport) -> Iterator[Line]:
+def error_lines(error: ErrorReport, label: str = "error") -> Iterator[Line]:
     first, *rest = split_lines(error.message)
-    yield [Span("error: ", "bold red"), first]
+    yield [Span(f"{label}: ", "bold red"), first]
     yield from ([line] for line in rest)
     yield from block(error.hint, "  ", "bold")

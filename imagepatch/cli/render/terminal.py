@@ -1,5 +1,6 @@
 """Writing lines for a person. Whatever text they hold, it reaches the terminal as text."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -53,19 +54,24 @@ def _spans(line: Line) -> list[Span]:
 
 
 def write(lines: Iterable[Line], stream: TextIO) -> None:
-    if not (stream.isatty() or os.environ.get("FORCE_COLOR")):
+    if stream.isatty() or os.environ.get("FORCE_COLOR"):
+        text = _coloured(lines)
+    else:
         plain = ("".join(span.text for span in _spans(line)) for line in lines)
         text = "".join(inert(line).rstrip(" ") + "\n" for line in plain)
-        stream.write(
-            text.encode(stream.encoding or "utf-8", "backslashreplace").decode(stream.encoding or "utf-8")
-        )
-        stream.flush()
-        return
+    encoding = stream.encoding or "utf-8"
+    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    stream.flush()
+
+
+def _coloured(lines: Iterable[Line]) -> str:
     from rich.console import Console
     from rich.text import Text
 
-    console = Console(file=stream, soft_wrap=True)
+    # Given the stream itself, rich would exit 1 when its pipe is closed.
+    console = Console(file=(text := io.StringIO()), force_terminal=True, soft_wrap=True)
     for line in lines:
-        styled = Text.assemble(*((inert(text), style) for text, style in _spans(line)))
+        styled = Text.assemble(*((inert(part), style) for part, style in _spans(line)))
         styled.rstrip()
         console.print(styled)
+    return text.getvalue()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Self
 
-from imagepatch.errors import ImagepatchError, Interrupted, SurroundingsError, UsageError
+from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.cache import ENGINE, Cache
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.layers.layer_cache import LayerCache
@@ -33,8 +33,6 @@ class Stores:
         self.progress = progress
         self.cache = Cache()
         self.registries = Registries(insecure_registries, self.cache, progress)
-        self.moved: list[str] = []
-        """The names that were published, once all of them are."""
         self._engine_store: EngineStore | None = None
         self._cleanup = ExitStack()
 
@@ -42,17 +40,10 @@ class Stores:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        try:
-            with signals_put_off(), self._cleanup:
-                self.registries.close()
-                if self._engine_store:
-                    self._engine_store.close(is_interrupted=isinstance(error, KeyboardInterrupt))
-        except Interrupted as late:
-            error = late
-            raise
-        finally:
-            if self.moved and isinstance(error, Interrupted | ImagepatchError):
-                error.message += f"\n{moved_so_far(self.moved)}"
+        with signals_put_off(), self._cleanup:
+            self.registries.close()
+            if self._engine_store:
+                self._engine_store.close(is_interrupted=isinstance(error, KeyboardInterrupt))
 
     @property
     def engine_store(self) -> "EngineStore":
@@ -155,10 +146,6 @@ class Stores:
                 self.engine_store.list_layers(holder, layers, known=set(base.layers) - set(missing))
             except SurroundingsError as error:
                 self.progress.note(f"{error.message}; reading the registry instead")
-
-
-def moved_so_far(moved: Collection[str]) -> str:
-    return f"Already moved to the new image: {', '.join(moved)}" if moved else "No tag had moved before."
 
 
 def _name_in_engine(location: Location) -> str | None:

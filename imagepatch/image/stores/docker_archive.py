@@ -33,7 +33,7 @@ from imagepatch.image.stores.oci_layout import (
 from imagepatch.image.stores.source import Source, verified_chunks
 from imagepatch.image.stores.tarball import Tarball, unreadable
 from imagepatch.image.stores.writer import Content, Move, NamesFor
-from imagepatch.support import Entry, Kind, Progress, check_writable, disk_errors, staged_file
+from imagepatch.support import Entry, Kind, Progress, check_file_writable, disk_errors, staged_file
 
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 
@@ -155,12 +155,7 @@ class ArchiveWriter:
     progress: Progress
 
     def check(self, layer_count: int) -> None:
-        path = self.location.path
-        with disk_errors(path):
-            if path.is_dir():
-                raise UsageError(f"{path} is a folder", "Name a file, or write a layout with oci:DIR.")
-            if path.is_file() or not path.exists():  # A device or a pipe needs no stage.
-                check_writable(path)
+        check_file_writable(self.location.path)
 
     def stage(self, content: Content, cleanup: ExitStack) -> list[Move]:
         (path, name), image = self.location, content.chosen
@@ -174,6 +169,13 @@ class ArchiveWriter:
             )
             file.writelines(archive_chunks(image, names, packed))
         file.flush()
-        if Path(file.name).is_file():
+        is_staged = Path(file.name).is_file()
+        if is_staged:
             os.fsync(file.fileno())  # A full disk must show before any tag moves.
-        return [Move([str(self.location)], writing.close, content.root[0].digest)]
+        written = os.fstat(file.fileno())
+
+        def is_made() -> bool:
+            with disk_errors(path):
+                return not is_staged or (path.exists() and os.path.samestat(written, path.stat()))
+
+        return [Move([str(self.location)], writing.close, is_made, content.root[0].digest)]

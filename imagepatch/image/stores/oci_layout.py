@@ -15,14 +15,7 @@ import msgspec
 from imagepatch.errors import SurroundingsError, UsageError, did_you_mean
 from imagepatch.image.location import InLayout, Location
 from imagepatch.image.manifests import encode_index, encode_json
-from imagepatch.image.model import (
-    DOCKER_INDEX,
-    DOCKER_MANIFEST,
-    MAX_MANIFEST_BYTES,
-    Descriptor,
-    Reader,
-    chunks_of,
-)
+from imagepatch.image.model import MAX_MANIFEST_BYTES, Descriptor, Reader, chunks_of
 from imagepatch.image.reference import DIGEST, Reference
 from imagepatch.image.stores.source import CorruptBlobError, Source, verified_chunks
 from imagepatch.image.stores.tarball import unreadable
@@ -30,6 +23,7 @@ from imagepatch.image.stores.writer import Content, Move
 from imagepatch.support import (
     STAGE_PREFIX,
     Progress,
+    Task,
     check_writable,
     disk_errors,
     locked,
@@ -213,9 +207,23 @@ class _StagedLayout:
         self._stage = stage
         (stage / "blobs/sha256").mkdir(parents=True)
 
-    def lacks(self, descriptor: Descriptor) -> bool:
-        name = blob_name(descriptor.digest)
-        return all(_Folder(folder).size(name) != descriptor.size for folder in (self._path, self._stage))
+    def lacks(self, descriptor: Descriptor, task: Task) -> bool:
+        """What the layout has is read, since a crash can leave a blob with its size and without its bytes."""
+        if (self._stage / blob_name(descriptor.digest)).exists():
+            return False
+        try:
+            for _ in verified_chunks(LayoutStore(_Folder(self._path)), descriptor, task):
+                pass
+        except SurroundingsError:
+            return True
+        return False
+
+    def has_named(self, root: Descriptor, tags: Sequence[str]) -> bool:
+        folder = _Folder(self._path)
+        entries = read_index(folder)["manifests"] if folder.size("index.json") is not None else []
+        return {_annotation(entry, REF_NAME) for entry in entries if entry["digest"] == root.digest} >= {
+            *tags
+        }
 
     def add(self, descriptor: Descriptor, chunks: Iterable[bytes]) -> None:
         self._write(blob_name(descriptor.digest), chunks)
@@ -250,8 +258,7 @@ class _StagedLayout:
 
     def _merge(self) -> None:
         """The marker goes first, so that what a kill leaves is known as a layout. The index goes last."""
-        if not (self._path / "oci-layout").exists():
-            (self._stage / "oci-layout").rename(self._path / "oci-layout")
+        (self._stage / "oci-layout").replace(self._path / "oci-layout")
         (self._path / "blobs/sha256").mkdir(parents=True, exist_ok=True)
         for blob in list((self._stage / "blobs/sha256").iterdir()):
             blob.replace(self._path / "blobs/sha256" / blob.name)
@@ -276,22 +283,22 @@ class LayoutWriter:
             stage = cleanup.enter_context(staging_folder(path if path.exists() else path.parent))
             layout = _StagedLayout(path, stage / "layout")
         for image in content.images:
-            layers = [layer for layer in content.source.in_reading_order(image.layers) if layout.lacks(layer)]
-            with self.progress.task(
-                f"writing {self.location.path}", sum(each.size for each in layers)
-            ) as task:
+            layers = content.source.in_reading_order(image.layers)
+            size = sum(layer.size for layer in layers)
+            with self.progress.task(f"writing {self.location.path}", size) as task:
                 for layer in layers:
-                    layout.add(layer, verified_chunks(image.blobs, layer, task))
+                    if layout.lacks(layer, task):
+                        layout.add(layer, verified_chunks(image.blobs, layer, task))
             layout.add(Descriptor.from_json(image.manifest["config"]), [image.raw_config])
             layout.add(image.descriptor, [image.raw_manifest])
         for descriptor, raw in content.indexes:
             layout.add(descriptor, [raw])
         root = content.root[0]
-        if root.media_type in (DOCKER_MANIFEST, DOCKER_INDEX):
-            self.progress.note(
-                "The layout keeps the base's Docker media types, which umoci and skopeo may refuse"
-            )
         given = [self.location.tag] if self.location.tag else [str(name.tag) for name in self.names]
         tags = list(dict.fromkeys(given)) or ["latest"]
         names = [str(self.location._replace(tag=tag)) for tag in tags]
-        return [Move(names, partial(layout.commit, root, tags), root.digest)]
+        return [
+            Move(
+                names, partial(layout.commit, root, tags), partial(layout.has_named, root, tags), root.digest
+            )
+        ]

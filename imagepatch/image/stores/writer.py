@@ -57,6 +57,8 @@ class Move(NamedTuple):
 
     names: list[str]
     make: Callable[[], object]
+    is_made: Callable[[], bool]
+    """Asks the store what the names stand for now."""
     digest: str | None
     """What the store keeps the content under. Some engines keep no manifest."""
     engine_id: str | None = None

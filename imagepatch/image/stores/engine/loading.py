@@ -199,7 +199,12 @@ class EngineWriter:
         image_id = cleanup.enter_context(self.loader().holding(content.source, image)).id
         digest = self.engine.digest_of(image_id, image.digest)
         for name in self.names_for(image):
-            yield Move([str(name)], partial(_add_tag, self.engine, image_id, name), digest, image_id)
+            make = partial(_add_tag, self.engine, image_id, name)
+            yield Move([str(name)], make, partial(self._is_named, image_id, name), digest, image_id)
+
+    def _is_named(self, image_id: str, name: Reference) -> bool:
+        details = self.engine.inspect(str(name))
+        return details is not None and details["Id"] == image_id
 
 
 def _is_untagged(details: dict[str, Any]) -> bool:

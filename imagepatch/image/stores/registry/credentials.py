@@ -126,8 +126,8 @@ def _ask_helper(name: str, registry: str) -> Credentials | None:
     from docker.auth import TOKEN_USERNAME
     from docker.credentials import CredentialsNotFound, Store, StoreError
 
-    # Docker files a Hub login under the first name, and Podman under the second.
-    for server in (DOCKER_HUB_KEY, DOCKER_HUB) if registry == DOCKER_HUB else (registry,):
+    # Docker files a Hub login under the first name, or else under the one that was typed, as Podman does.
+    for server in (DOCKER_HUB_KEY, *sorted(DOCKER_HUB_NAMES)) if registry == DOCKER_HUB else (registry,):
         try:
             answer = Store(name).get(server)  # type: ignore[no-untyped-call]
             username, secret = str(answer["Username"]), str(answer["Secret"])

@@ -13,6 +13,7 @@ from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST, 
 from imagepatch.image.reference import DIGEST
 from imagepatch.image.stores.registry.repository import Repository, check_size
 from imagepatch.image.stores.registry.retries import MANY, AttemptError, corrupt
+from imagepatch.support import sha256
 
 EMPTY_CONFIG = b"{}"
 EMPTY_CONFIG_TYPE = "application/vnd.oci.empty.v1+json"
@@ -20,6 +21,7 @@ MAX_PAGES = 100
 # The specification says 404. Registries older than it also give the others.
 NO_API = frozenset({400, 404, 405, 406, 501})
 
+_CANNOT_ATTACH = "Leave out --attest and keep the --json report, or use a registry that lists referrers."
 _NEXT_PAGE = re.compile(r'<([^<>]*)>[^<]*?\brel="?next\b')
 
 
@@ -47,35 +49,36 @@ def attach(
     parts = {"config": config.to_json(), "layers": [layer.to_json()], "subject": subject.to_json()}
     raw = json.dumps({"schemaVersion": 2, "mediaType": OCI_MANIFEST, **parts, **listed}).encode()
     referrer = Image(raw, EMPTY_CONFIG, HeldBlobs([payload], repository))
-    # With this header a registry says that it lists the referrer by itself.
-    if repository.push_image(referrer).get("OCI-Subject") != subject.digest:
-        _add_to_fallback_index(repository, subject.digest, referrer.descriptor.to_json() | listed)
+    repository.push_image(referrer)
+
+    def attempt() -> None:
+        """Look for it as a reader would: ECR has promised with `OCI-Subject` to list what it never did."""
+        if _entries_from_api(repository, subject.digest, artifact_type) is None:
+            _add_to_fallback_index(repository, subject.digest, referrer.descriptor.to_json() | listed)
+        # A tag cannot be updated atomically, so another writer may have come between.
+        if referrer.descriptor not in list_referrers(repository, subject.digest, artifact_type):
+            raise AttemptError("the registry took it, but does not list it", _CANNOT_ATTACH, MANY)
+
+    repository.session.retries(f"attach to {repository.reference.name}@{subject.digest}").run(attempt)
+    repository.fetch_manifest(referrer.digest)
     return referrer.digest
 
 
 def _add_to_fallback_index(repository: Repository, digest: str, entry: dict[str, Any]) -> None:
-    """A tag cannot be updated atomically, so read it back and try again if another writer came between."""
     tag = _fallback_tag(digest)
-
-    def read_index() -> dict[str, Any]:
-        index = _parse_index(repository.fetch_manifest(tag, missing_is_empty=True) or encode_index([]))
-        if index is None:
-            raise AttemptError(f"the tag {tag} holds something other than an index", "Remove that tag.")
-        return index
-
-    def is_listed(index: dict[str, Any]) -> bool:
-        return any(listed.get("digest") == entry["digest"] for listed in index["manifests"])
-
-    def attempt() -> None:
-        index = read_index()
-        if is_listed(index):
-            return
+    raw = repository.fetch_manifest(tag, missing_is_empty=True) or encode_index([])
+    index = _parse_index(raw)
+    # GitLab reads this tag as the digest that it spells.
+    is_subject = sha256(raw) == digest
+    if is_subject or index is None or any("platform" in listed for listed in index["manifests"]):
+        held = "the image itself" if is_subject else "something other than an index of referrers"
+        raise AttemptError(
+            f"this registry cannot list it: it has no referrers API, and the tag {tag} gives {held}",
+            _CANNOT_ATTACH,
+        )
+    if all(listed.get("digest") != entry["digest"] for listed in index["manifests"]):
         raw = json.dumps({**index, "manifests": [*index["manifests"], entry]}).encode()
         repository.put_manifest(Descriptor.of(index.get("mediaType", OCI_INDEX), raw), raw, tag)
-        if not is_listed(read_index()):
-            raise AttemptError(f"another writer replaced the tag {tag}", "Try again.", MANY)
-
-    repository.session.retries(f"attach to {repository.reference.name}@{digest}").run(attempt)
 
 
 def _entries_from_api(repository: Repository, digest: str, artifact_type: str) -> list[dict[str, Any]] | None:

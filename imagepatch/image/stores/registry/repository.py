@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.cache import Cache
-from imagepatch.image.manifests import INDEX_TYPES, MANIFEST_TYPES, image_manifest
+from imagepatch.image.manifests import INDEX_TYPES, MANIFEST_TYPES, image_manifest, parse_manifest
 from imagepatch.image.model import MAX_MANIFEST_BYTES, Blobs, Descriptor, HeldBlobs, Image, chunks_of
 from imagepatch.image.reference import DIGEST, TAG, Reference, is_host
 from imagepatch.image.stores.registry.blobs import Download, Upload, open_upload
@@ -43,7 +44,7 @@ class Registries:
         self.cache = cache
         self.progress = progress
         self._insecure = frozenset(map(_insecure_host, insecure))
-        self._patience = patience or Patience.from_environment()
+        self.patience = patience or Patience.from_environment()
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._transports: dict[str, Transport] = {}
@@ -61,10 +62,10 @@ class Registries:
 
         with self._lock:
             if (host := reference.api_host) not in self._transports:
-                self._transports[host] = Transport(host, self._insecure, self._patience, self._closed)
+                self._transports[host] = Transport(host, self._insecure, self.patience, self._closed)
             if reference not in self._sessions:
                 retries = partial(
-                    Retries, patience=self._patience, progress=self.progress, closed=self._closed
+                    Retries, patience=self.patience, progress=self.progress, closed=self._closed
                 )
                 self._sessions[reference] = Session(reference, self._transports[host], retries)
             return self._sessions[reference]
@@ -125,11 +126,11 @@ class Repository:
         name = f"{self.reference.name}{'@' if is_digest else ':'}{tag_or_digest}"
         return self.session.retries(f"read {name}").run(attempt)
 
-    def put_manifest(self, descriptor: Descriptor, raw: bytes, tag: str | None = None) -> Mapping[str, str]:
-        """What it names must be in the repository already. Returns the answer's headers."""
+    def put_manifest(self, descriptor: Descriptor, raw: bytes, tag: str | None = None) -> None:
+        """What it names must be in the repository already."""
         url, headers = f"manifests/{tag or descriptor.digest}", {"Content-Type": descriptor.media_type}
 
-        def attempt() -> Mapping[str, str]:
+        def attempt() -> None:
             check_size(raw)
             response = self.session.exchange("PUT", url, {200, 201, 202}, headers=headers, body=raw)
             if (stated := _stated_digest(response.headers)) not in (None, descriptor.digest):
@@ -138,10 +139,26 @@ class Repository:
                     _REWRITTEN_HINT,
                     FEW,
                 )
-            return response.headers
 
         name = self.reference._replace(tag=tag, digest=None if tag else descriptor.digest)
-        return self.session.retries(f"push {name}").run(attempt)
+        self.session.retries(f"push {name}").run(attempt)
+
+    def serves(self, digest: str, tag: str | None = None) -> bool:
+        """Whether the registry has that manifest now, under the tag if one is given. A replica may lag."""
+        for pause in (0, 1, 2, 4):
+            time.sleep(pause * self._registries.patience.first_pause)
+            raw = self.fetch_manifest(tag or digest, missing_is_empty=True)
+            if sha256(raw) == digest:
+                return True
+        try:
+            if raw:
+                parse_manifest(raw)
+        except SurroundingsError:
+            raise SurroundingsError(
+                f"cannot read {self.reference.name}:{tag}: the answer is no manifest",
+                "Check the registry, and any proxy in front of it.",
+            ) from None
+        return False
 
     def get_small_blob(self, descriptor: Descriptor) -> bytes:
         """A config or an attestation, checked against its digest."""
@@ -176,15 +193,15 @@ class Repository:
         with suppress(SurroundingsError):  # Registries drop abandoned uploads by themselves, too.
             self.session.exchange("DELETE", location, {204})
 
-    def push_image(self, image: Image, mount_from: Reference | None = None) -> Mapping[str, str]:
-        """Its blobs, then its manifest by digest, whose answer's headers are returned. No tag moves."""
+    def push_image(self, image: Image, mount_from: Reference | None = None) -> None:
+        """Its blobs, then its manifest by digest. No tag moves."""
         foreign = _foreign_layers(image.raw_manifest)
         blobs = [
             Descriptor.of("", image.raw_config),
             *(each for each in image.layers if each.digest not in foreign),
         ]
         self.push_blobs(blobs, HeldBlobs([image.raw_config], image.blobs), mount_from)
-        return self.put_manifest(image.descriptor, image.raw_manifest)
+        self.put_manifest(image.descriptor, image.raw_manifest)
 
     def push_blobs(
         self, blobs: Iterable[Descriptor], source: Blobs, mount_from: Reference | None = None
@@ -234,9 +251,11 @@ class RegistryWriter:
             for index in content.indexes:
                 repository.put_manifest(*index)
             filled[repository.reference.registry] = repository.reference
+        root, raw = content.root
         for name in self.names:
-            move = partial(self.registries.repository(name).put_manifest, *content.root, name.tag)
-            yield Move([str(name)], move, content.root[0].digest)
+            repository = self.registries.repository(name)
+            make = partial(repository.put_manifest, root, raw, name.tag)
+            yield Move([str(name)], make, partial(repository.serves, root.digest, name.tag), root.digest)
 
 
 def check_size(raw: bytes) -> None:

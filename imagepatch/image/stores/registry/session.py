@@ -135,7 +135,8 @@ class Session:
             return failure
         if response.status == 404:
             return self.transport.refusal(response, "Check the repository's name, and the tag or digest.")
-        return self.transport.refusal(response, self._hint() if response.status in (401, 403) else "")
+        is_about_login = response.status in (401, 403, 429)
+        return self.transport.refusal(response, self._hint(response.status) if is_about_login else "")
 
     def _header(self, scopes: Scopes) -> str | None:
         with self._lock:
@@ -162,16 +163,17 @@ class Session:
         known, named = _challenge_in(self._challenge_source()), _challenge_in(refusal)
         return bool(known and named and known.parameters.get("realm") != named.parameters.get("realm"))
 
-    def _hint(self) -> str:
+    def _hint(self, status: int = 401) -> str:
         """The next step after a refusal."""
         login = f"`docker login {self.reference.registry}`"
         if self._credentials:
-            return (
-                f"The login from {self._credentials.source} was used. Check the repository's name and"
-                f" that login's rights, or run {login} again."
-            )
-        reason = self._lookup_problem or "none is stored for it"
-        return f"No login was used: {reason}. Check the repository's name, or run {login}."
+            used = f"The login from {self._credentials.source} was used."
+            step = f"Check the repository's name and that login's rights, or run {login} again."
+            return used if status == 429 else f"{used} {step}"
+        unused = f"No login was used: {self._lookup_problem or 'none is stored for it'}."
+        if status == 429:  # A registry that asks for no login is sent none.
+            return f"{unused} After {login} the limit may be higher." if self._looked_up else ""
+        return f"{unused} Check the repository's name, or run {login}."
 
     def _challenge_source(self) -> Response:
         return self._challenged_by or self.transport.greeting()
@@ -196,7 +198,7 @@ class Session:
             if self._look_up() != credentials:
                 response = self._ask(realm, service, wanted)
         if response.status != 200:
-            raise self.transport.refusal(response, self._hint())
+            raise self.transport.refusal(response, self._hint(response.status))
         return self._grant_in(response, asked_at)
 
     def _look_up(self) -> Credentials | None:

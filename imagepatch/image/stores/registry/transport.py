@@ -143,7 +143,7 @@ class Transport:
         if not _is_passing(response.status):
             return AttemptError(message, hint or "Check the registry's log.")
         if response.status == 429:
-            hint = f"Try again later. After `docker login {self.host}` the limit may be higher."
+            hint = f"Try again later. {hint}".strip()
         else:
             hint = "Try again later, or check the registry's log."
         return AttemptError(message, hint, MANY, seconds_to_wait(response.headers))

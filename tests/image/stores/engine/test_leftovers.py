@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from imagepatch.errors import Interrupted
-from imagepatch.image.destinations import Destinations, publish
 from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.engine.leftovers import STRANGER_SECONDS, TEMPORARY
 from imagepatch.support.progress import SILENT
@@ -83,16 +82,6 @@ def test_a_clean_up_that_a_signal_cut_short_is_made_up_for(engine, tmp_path):
         with pytest.raises(Interrupted), stores:
             raise Interrupted(signal.SIGTERM)
         assert engine_tags(engine, tag) == []
-
-
-def test_a_signal_after_publishing_still_lists_what_moved(tmp_path):
-    output = f"oci:{tmp_path}/out:new"
-    stores = Stores(SILENT)
-    source = stores.open(write_base(tmp_path / "base", ballast_bytes=1))
-    publish(stores, source, source.images, Destinations((), False, False, output, ""))
-    with pytest.raises(Interrupted) as caught, stores:
-        raise Interrupted(signal.SIGTERM)
-    assert caught.value.message.endswith(f"Already moved to the new image: {output}")
 
 
 def test_a_signal_that_is_put_off_arrives_after_the_block():

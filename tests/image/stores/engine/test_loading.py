@@ -9,6 +9,7 @@ import docker
 import pytest
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image import Destinations, publish
 from imagepatch.image.derived_image import derive
 from imagepatch.image.stores.all_stores import Stores
 from imagepatch.image.stores.engine.leftovers import TEMPORARY
@@ -56,6 +57,22 @@ def layer_downloads(registry, pinned, since):
     name = pinned.split("/")[1].split(":")[0]
     requests = registry.requests()[since:]
     return [each for each in requests if f"/{name}/blobs/" in each.path and each.size > BALLAST_BYTES // 4]
+
+
+def test_a_tag_in_the_engine_is_read_back(any_engine, tmp_path, monkeypatch):
+    name = f"short-{uuid.uuid4().hex}:x"
+    with Stores(SILENT) as stores:
+        source = stores.open(write_base(tmp_path / "base", ballast_bytes=1))
+        destinations = Destinations([name], False, True, None, "")
+        with stores.in_engine(source, source.images[0]):
+            with monkeypatch.context() as patch:
+                patch.setattr(stores.engine().api, "tag", lambda *_, **__: True)
+                with pytest.raises(
+                    SurroundingsError, match=f"Not moved to the new image: {name} in the engine"
+                ):
+                    publish(stores, source, source.images, destinations)
+            assert publish(stores, source, source.images, destinations).id == any_engine.images.get(name).id
+    any_engine.api.remove_image(name)
 
 
 @pytest.mark.parametrize("family", ["oci", "docker"])

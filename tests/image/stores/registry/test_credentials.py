@@ -73,6 +73,16 @@ def test_a_helper_comes_before_the_file(home, helper):
     assert "hub" not in repr(find_credentials(parse_reference("python")))
 
 
+@pytest.mark.parametrize("typed", ["docker.io", "index.docker.io", "registry-1.docker.io"])
+def test_a_hub_login_is_found_under_any_of_its_names(home, helper, typed):
+    found = """echo '{"Username": "u", "Secret": "hub"}'"""
+    helper(
+        f"[ $server = {typed} ] && {found} && exit; echo 'credentials not found in native keychain'; exit 1"
+    )
+    write(home / ".docker/config.json", credsStore="test")
+    assert password_for("python") == "hub"
+
+
 @pytest.mark.parametrize("script", ["echo hush; exit 1", "echo hush", "echo '[\"hush\"]'"])
 def test_a_failing_helper_is_named_but_not_quoted(home, helper, script):
     helper(script)

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image import attach, list_referrers
 from imagepatch.image.model import OCI_MANIFEST, Descriptor
+from imagepatch.image.platforms import make_index
 from tests.support.fault_proxy import Answer, first
 from tests.support.programs import run
 
@@ -43,9 +45,33 @@ def test_a_lost_update_of_the_tag_is_done_again(repository, proxy, image):
 def test_a_fallback_tag_that_holds_an_image_is_left_alone(repository, image):
     tag = image.digest.replace(":", "-")
     repository.put_manifest(image.descriptor, image.raw_manifest, tag)
-    with pytest.raises(SurroundingsError, match="something other than an index"):
+    with pytest.raises(SurroundingsError, match="the image itself"):
         attach(repository, image.descriptor, KIND, b"1", {})
     assert repository.get_manifest(tag) == image.raw_manifest
+
+
+@pytest.mark.parametrize("is_index", [False, True])
+def test_a_registry_that_reads_the_tag_as_a_digest_is_told_apart(repository, proxy, image, is_index):
+    subject, raw = make_index([image]) if is_index else (image.descriptor, image.raw_manifest)
+    repository.put_manifest(subject, raw)
+    proxy.fault = lambda call, forward: forward(replace(call, path=call.path.replace("sha256-", "sha256:")))
+    with pytest.raises(SurroundingsError, match=r"this registry cannot.*the image itself") as raised:
+        attach(repository, subject, KIND, b"1", {})
+    assert raised.value.hint.startswith("Leave out --attest")
+    assert not any(call.method == "PUT" and "sha256-" in call.path for call in proxy.calls)
+
+
+def test_a_promise_to_list_a_referrer_is_not_trusted(repository, proxy, image):
+    def promising(call, forward):
+        answer = forward(call)
+        answer.headers["OCI-Subject"] = image.digest
+        return answer
+
+    proxy.fault = promising
+    assert [attach(repository, image.descriptor, KIND, b"1", {})] == digests(repository, image)
+    proxy.fault = lambda call, _: "/referrers/" in call.path and Answer(body=b'{"manifests": []}')
+    with pytest.raises(SurroundingsError, match="does not list it"):
+        attach(repository, image.descriptor, KIND, b"2", {})
 
 
 def test_the_api_is_paged_and_filtered_and_needs_no_tag(repository, proxy, registry, image, target):
