@@ -142,26 +142,25 @@ def publish(
     `announce` is called the moment that all have moved, since even the clean-up can be interrupted.
     """
     states: dict[str, str] = {}
-    with ExitStack() as cleanup:
-        try:
+    try:
+        with ExitStack() as cleanup:
             writers = destinations.writers(stores, source)
             content = _content(stores, source, images, destinations.takes_index)
             moves = [move for writer in writers for move in writer.stage(content, cleanup)]
+            names = list(dict.fromkeys(name for move in moves for name in move.names))
+            image_id = moves[-1].engine_id or (images[0].config_digest if len(images) == 1 else None)
+            pinned = [f"{name}@{moves[0].digest}" for name in destinations.names if destinations.push]
+            published = Published(names, moves[0].digest, image_id, pinned)
             if attach:
                 attach(destinations.names, content.root[0])
             states = {_label(move): NOT_MOVED for move in moves}
             for move in moves:
                 _make(move, states)
-        except BaseException as error:
-            error.add_note(_account(states))
-            raise
-        names = list(dict.fromkeys(name for move in moves for name in move.names))
-        image_id = moves[-1].engine_id or (images[0].config_digest if len(images) == 1 else None)
-        digest = moves[0].digest
-        pinned = [f"{name}@{digest}" for name in destinations.names if destinations.push]
-        published = Published(names, digest, image_id, pinned)
-        if announce:
-            announce(published)
+            if announce:
+                announce(published)
+    except BaseException as error:
+        error.add_note(_account(states))
+        raise
     return published
 
 

@@ -209,7 +209,7 @@ def test_a_full_disk_under_the_output_keeps_the_old_one_and_moves_no_tag(registr
         status, report = build_in(inside, recipe, large, *output, "--push", "-t", repository)
         assert (status, report["error"]["message"]) == (
             3,
-            f"Cannot write {disk}/out: No space left on device",
+            f"Cannot write {disk}/out: No space left on device\nNo tag had moved.",
         )
         assert run(*listing) == before
     assert registry.tags(repository) == []
