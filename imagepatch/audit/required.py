@@ -1,28 +1,30 @@
 """The caller's recipes on any image. The record counts only where the files cannot tell."""
 
-import posixpath
-import threading
 from collections.abc import Collection, Sequence
 
 from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
 from imagepatch.formats import Check, Outcome, RecipeReport, Record, not_run, static_check
 from imagepatch.plan import (
+    MATCHING,
+    Fate,
+    earlier_version_hint,
+    has_package,
     intact_entry,
     is_unclear,
     recipe_report,
+    recorded_fate,
     try_steps,
+    unmet_requirements,
+    where_still_broken,
+    why_absent,
     why_not,
     why_retired,
-    why_undone,
 )
-from imagepatch.python_env import Environment, Found, Missing, find_named, is_folder, other_copies
-from imagepatch.recipe import Recipe, Write
+from imagepatch.python_env import Found
+from imagepatch.recipe import Patch, Recipe
 from imagepatch.rewrite import Codemod
-from imagepatch.support import parents
 
-# Matching changes the recursion limit and the warning filters, which all threads share.
-_MATCHING = threading.Lock()
 _STRONGEST_FIRST = (Outcome.CLAIMED, Outcome.PRESENT, Outcome.RETIRED, Outcome.INAPPLICABLE)
 
 Verdict = tuple[Outcome, str]
@@ -70,7 +72,7 @@ class _Evaluation:
         report, recipe = self._report, self._recipe
         try:
             self._read_ahead()
-            with _MATCHING:
+            with MATCHING:
                 report.outcome, report.detail = self._verdict()
             if not report.outcome.fails_audit and report.outcome is not Outcome.INAPPLICABLE:
                 for bypass in self._served.bypasses(recipe.edited_files, recipe.python):
@@ -101,14 +103,21 @@ class _Evaluation:
         record, entry = next(((record, entry) for record, entry in entries if entry), (None, None))
         if not record or not entry:
             return retired or self._outside_requires() or self._absent() or self._by_files()
-        undone = next(filter(None, (why_undone(record, entry, f, files, recipe) for f in entry.files)), None)
+        fates = (recorded_fate(record, entry, file, files, recipe.edits) for file in entry.files)
+        fate, reason = max(fates, default=(Fate.KEPT, ""))
+        undone = reason if fate is Fate.UNDONE else None
         self._report.diff = "" if undone else entry.diff
         outcome, detail = self._by_files()
-        if outcome is Outcome.PRESENT:
+        for edit in self._report.edits:
+            if edit.outcome is Outcome.PRESENT and not undone:
+                edit.message, edit.excerpts = "", []
+        if outcome is Outcome.PRESENT and not undone:
             return outcome, detail
         if retired:
             return retired
-        if any(edit.outcome is Outcome.MISSING for edit in self._report.edits):
+        # A diff also sets modes, of which the record says nothing.
+        diffs = {step.source for step in recipe.edits if isinstance(step.edit, Patch)}
+        if any(edit.outcome is Outcome.MISSING and edit.source in diffs for edit in self._report.edits):
             return Outcome.MISSING, f"{detail}, whatever the record says"
         if failure := undone or self._failed_assertion():
             return Outcome.MISSING, failure
@@ -117,40 +126,29 @@ class _Evaluation:
                 edit.outcome, edit.message, edit.hint, edit.excerpts = Outcome.CLAIMED, "", "", []
         return (
             Outcome.CLAIMED,
-            "the files are as the record gives them, but cannot show this edit by themselves",
+            reason or "the files are as the record gives them, but cannot show this edit by themselves",
         )
 
     def _outside_requires(self) -> Verdict | None:
         environment = self._environment
-        for wanted in self._recipe.requires:
-            finding = why_not(wanted, environment)
-            if finding and is_unclear(wanted, environment):
+        for wanted, finding in unmet_requirements(self._recipe, environment):
+            if is_unclear(wanted, environment):
                 return Outcome.AMBIGUOUS, finding.message
             # A checkout has no metadata. Its version is unknown, which excuses nothing.
             is_known = environment.distributions(wanted.package)
-            if finding and (is_known or not _has_package(environment, wanted.package.replace("-", "_"))):
+            if is_known or not has_package(environment, wanted.package.replace("-", "_")):
+                if place := where_still_broken(self._recipe, environment):
+                    self._by_files()
+                    return Outcome.MISSING, (
+                        f"{place} still needs the edit, although {finding.message}. "
+                        "Correct `requires`, or say with `fixed_when` that this version is fine"
+                    )
                 return Outcome.INAPPLICABLE, finding.message
         return None
 
     def _absent(self) -> Verdict | None:
-        """New files say nothing of whether the recipe applies, unless there is nowhere to put them."""
-        recipe, environment = self._recipe, self._environment
-        existing = [
-            file
-            for step in recipe.edits
-            for file in step.files
-            if not isinstance(step.edit, Write) or step.edit.overwrites
-        ]
-        if existing:
-            is_absent = not any(_has_owner(environment, file) for file in existing)
-        else:
-            places = {file: environment.locate(file) for file in recipe.edited_files}
-            is_absent = bool(places) and all(
-                isinstance(place, Missing) and not (place.new_path or _has_owner(environment, file))
-                for file, place in places.items()
-            )
-        names = ", ".join((existing or recipe.edited_files)[:3])
-        return (Outcome.INAPPLICABLE, f"nothing here provides {names}") if is_absent else None
+        reason = why_absent(self._recipe, self._environment)
+        return (Outcome.INAPPLICABLE, reason) if reason else None
 
     def _by_files(self) -> Verdict:
         recipe, report = self._recipe, self._report
@@ -163,7 +161,8 @@ class _Evaluation:
             lines = f":{needed[0].lines[0]}" if needed[0].lines else ""
             return Outcome.MISSING, f"{needed[0].file}{lines} still needs the edit"
         if failed := next((edit for edit in report.edits if not edit.outcome.ok), None):
-            return failed.outcome, failed.message
+            hints = (earlier_version_hint(record, recipe) for record in self._records)
+            return failed.outcome, ". ".join(filter(None, (failed.message, *hints)))
         if len(steps) < len(recipe.edits):
             detail = "an audit runs no codemod, and neither a record nor `fixed_when` shows this one"
             return Outcome.MISSING, detail
@@ -175,30 +174,3 @@ class _Evaluation:
             if finding := why_not(assertion, self._environment):
                 return f"the assertion that {assertion} fails: {finding.message}"
         return None
-
-
-def _has_owner(environment: Environment, file: str) -> bool:
-    """Whether the package or program that a file belongs to is in the tree, even with the file gone."""
-    if not isinstance(environment.locate(file), Missing):
-        return True
-    _, in_site, relative = file.rpartition("-packages/")
-    if in_site or not file.startswith("/"):
-        return _has_package(environment, relative.partition("/")[0].removesuffix(".py"))
-    folder, name = posixpath.split(file)
-    ending = f"/{posixpath.basename(folder)}/{name}"
-    # /opt or /usr/local alone belongs to nobody, but /app and /opt/app do.
-    homes = [each for each in parents(file) if each.count("/") > 1 or each == folder]
-    return any(is_folder(environment.files, home) for home in homes) or any(
-        path.endswith(ending) for path in find_named(environment.files, name)
-    )
-
-
-def _has_package(environment: Environment, name: str) -> bool:
-    """On the import path or off it: a copy that seems not to serve may be run by another Python."""
-    answers = [importer.find_file(f"{name}/__init__.py") for importer in environment.importers]
-    return bool(
-        any(answer.package or answer.instead for answer in answers)
-        or environment.distributions(name)
-        or other_copies(environment.files, f"{name}/__init__.py")
-        or other_copies(environment.files, f"{name}.py")
-    )

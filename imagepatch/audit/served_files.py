@@ -24,7 +24,7 @@ class ServedFiles:
         """What Python would run in place of these files, whatever they hold."""
         environment = self.environment(python)
         for name, place in self._found(names, python):
-            if place.shadowed_by:
+            if place.shadowed_by and not environment.rivals(name):
                 yield f"Python imports {place.shadowed_by} instead of {place.path}"
             stale = stale_bytecode(environment, place.path, [name])
             if self.files is not self.image_files and self._is_from_image(place.path):
@@ -38,6 +38,9 @@ class ServedFiles:
         """What the files cannot show about a fix that they hold."""
         image = self.image_files
         for name, place in self._found(names, python):
+            if rivals := self.environment(python).rivals(name):
+                reason = f"the recipe gives this path, but {' or '.join(rivals)} may serve instead"
+                yield not_run(f"{place.path} is the copy that serves", reason, recipe)
             if not self._is_from_image(place.path):
                 reason = (
                     "the file comes from a mount or was changed in the container, perhaps after its import"

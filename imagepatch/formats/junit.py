@@ -51,6 +51,7 @@ def _suite(recipe: str, platform: str | None) -> str:
 def _recipe_case(recipe: RecipeReport) -> Case:
     tag = "skipped" if recipe.outcome is Outcome.SKIPPED else None if recipe.outcome.ok else "failure"
     messages = [f"{edit.source} {edit.message}" for edit in recipe.edits if edit.message]
+    messages += [f"warning: {warning}" for warning in recipe.warnings]
     messages += [f"warning: {edit.file}: {edit.ran_detail}" for edit in recipe.edits if edit.ran is False]
     text = "\n".join([f"{recipe.outcome} {recipe.detail}".strip(), *messages])
     return Case(_suite(recipe.name, recipe.platform), "edits", "the edits hold", tag, text)

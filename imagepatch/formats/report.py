@@ -56,6 +56,8 @@ class RecipeReport(Struct, kw_only=True):
     links: list[str] = []
     hash: str = ""
     packages: dict[str, str] = {}
+    warnings: list[str] = []
+    """What fails nothing, yet may mean that a fix is lacking."""
     platform: str | None = None
 
 

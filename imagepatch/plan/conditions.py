@@ -2,11 +2,13 @@
 
 from functools import lru_cache
 
+from imagepatch.formats import EditReport, Outcome
 from imagepatch.plan.edit_reports import why_not_found
+from imagepatch.plan.steps import try_steps
 from imagepatch.plan.workspace import is_python
 from imagepatch.python_env import Environment, Found
 from imagepatch.recipe import Condition, PackageRange, Recipe
-from imagepatch.rewrite import ANYWHERE, Assertion, Finding, check_assertion
+from imagepatch.rewrite import ANYWHERE, Assertion, Codemod, Finding, check_assertion
 
 
 def why_not(condition: Condition, environment: Environment) -> Finding | None:
@@ -24,7 +26,38 @@ def why_retired(recipe: Recipe, environment: Environment) -> str | None:
     conditions = recipe.fixed_when
     if not conditions or any(is_unclear(c, environment) or why_not(c, environment) for c in conditions):
         return None
+    if any(is_open(each, environment) for each in conditions):
+        edits = _tried(recipe, environment)
+        if all(edit.outcome.ok for edit in edits) and any(edit.outcome is Outcome.APPLIED for edit in edits):
+            return None
     return "fixed upstream: " + " and ".join(map(str, conditions))
+
+
+def unmet_requirements(recipe: Recipe, environment: Environment) -> list[tuple[PackageRange, Finding]]:
+    """Where a build's number leaves it open whether a range is met, it is met if the edits fit."""
+    unmet = [(each, finding) for each in recipe.requires if (finding := why_not(each, environment))]
+    if unmet and all(is_open(each, environment) and not is_unclear(each, environment) for each, _ in unmet):
+        return [] if all(edit.outcome.ok for edit in _tried(recipe, environment)) else unmet
+    return unmet
+
+
+def is_open(condition: Condition, environment: Environment) -> bool:
+    return isinstance(condition, PackageRange) and any(
+        condition.is_open_for(each.version) for each in environment.distributions(condition.package)
+    )
+
+
+def where_still_broken(recipe: Recipe, environment: Environment) -> str | None:
+    """The first place that an edit would change, whatever the versions. A file to add shows nothing."""
+    for edit in _tried(recipe, environment):
+        if edit.outcome in (Outcome.APPLIED, Outcome.MISMATCH) and environment.files.stat(edit.file):
+            return ":".join(map(str, [edit.file, *edit.lines[:1]]))
+    return None
+
+
+def _tried(recipe: Recipe, environment: Environment) -> list[EditReport]:
+    steps = (step for step in recipe.edits if not isinstance(step.edit, Codemod))
+    return try_steps(steps, environment.files, environment.launch, recipe.python)
 
 
 def is_unclear(condition: Condition, environment: Environment) -> bool:
@@ -54,7 +87,7 @@ def _why_out_of_range(wanted: PackageRange, environment: Environment) -> Finding
     installed = " or ".join(dict.fromkeys(f"{each.name} {each.version}" for each in found))
     return Finding(
         f"the recipe requires {wanted}, and " + (f"this has {installed}" if found else "it is not installed"),
-        "Widen `requires` once you know that the fix is right here, or mark the recipe `optional`.",
+        "Widen `requires` once you know that the fix is right here." if found else "Check its spelling.",
     )
 
 

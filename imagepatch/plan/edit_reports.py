@@ -22,7 +22,10 @@ def edit_report(
 def why_not_found(name: str, place: Missing | Ambiguous) -> Finding:
     if isinstance(place, Ambiguous):
         copies = "".join(f"\n  copy      {path}" for path in place.copies)
-        hint = "Name the interpreter that serves with `python:`, or give `file` as an absolute path."
+        hint = (
+            "Name the interpreter that serves with `python:`, or give `file` as an absolute path. "
+            "If either copy may serve, make the edit once for each."
+        )
         return Finding(f"it is unclear which {name} serves: {place.reason}{copies}", hint)
     moved = "".join(f"\n  moved to? {path}" for path in place.candidates)
     hint = "Update `file` to where it went." if moved else "Check `file`, and that this is the right image."

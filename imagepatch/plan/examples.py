@@ -1,5 +1,6 @@
 """A recipe's `examples`, run through the planner on a tree of one file."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,17 @@ from imagepatch.plan.planner import plan_recipes
 from imagepatch.plan.result import Plan
 from imagepatch.plan.workspace import is_python
 from imagepatch.python_env import Launch
-from imagepatch.recipe import Example, FileAssertion, Patch, Recipe, Step, Write, find_recipes, load_recipes
+from imagepatch.recipe import (
+    Example,
+    FileAssertion,
+    Patch,
+    Recipe,
+    Step,
+    Write,
+    find_recipes,
+    load_recipes,
+    passed_over,
+)
 from imagepatch.rewrite import same_tree, unified_diff
 from imagepatch.support import MemoryFiles
 
@@ -38,6 +49,10 @@ def check_recipes(names: Sequence[str], checks: list[Check]) -> None:
                     Check("static", recipe.name, "the recipe loads", Result.PASSED),
                     *_run_examples(recipe),
                 ]
+    for folder in filter(os.path.isdir, names):
+        for path in passed_over(Path(folder), done):
+            reason = "it was left out; name it or its folder"
+            checks.append(Check("static", str(path), "the recipe loads", Result.NOT_RUN, reason))
     if errors:
         raise errors[0]
     if failed := [check.name for check in checks if check.result is Result.FAILED]:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
-from imagepatch.plan.conditions import is_unclear, why_not, why_retired
+from imagepatch.plan.absent_packages import why_absent
+from imagepatch.plan.changed_places import Fate
+from imagepatch.plan.conditions import is_unclear, unmet_requirements, where_still_broken, why_retired
 from imagepatch.plan.edit_reports import edit_report
-from imagepatch.plan.recorded_fixes import intact_entry
+from imagepatch.plan.recorded_fixes import earlier_version_hint, intact_entry
 from imagepatch.plan.result import Plan, PlannedRecipe, recipe_report
 from imagepatch.plan.static_proof import static_checks
 from imagepatch.plan.steps import StepRunner
-from imagepatch.plan.undone_fixes import why_undone
+from imagepatch.plan.undone_fixes import recorded_fate
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_python
 from imagepatch.python_env import Found, Launch, stale_bytecode
 from imagepatch.recipe import Recipe
@@ -64,11 +66,10 @@ class _RecipeRun:
         if planned.failures:
             workspace.restore(before)
             report.outcome, report.detail = planned.failures[0].outcome, planned.failures[0].message
-            if self._recipe.document.optional and report.outcome in (Outcome.INAPPLICABLE, Outcome.DRIFTED):
-                report.outcome, report.detail = Outcome.SKIPPED, f"{report.outcome}: {report.detail}"
-                for edit in report.edits:
-                    edit.outcome = Outcome.SKIPPED if edit.outcome is Outcome.APPLIED else edit.outcome
+            self._skip_or_advise()
         elif planned.in_force:
+            if report.outcome is Outcome.APPLIED and (hint := self._earlier_version()):
+                report.warnings.append(hint)
             planned.files = list(self._files.by_path.values())
             report.diff = "".join(
                 unified_diff(file.before, file.after, file.path)
@@ -78,11 +79,43 @@ class _RecipeRun:
         report.packages = self._packages()
         return planned
 
+    def _skip_or_advise(self) -> None:
+        recipe, report, environment = self._recipe, self._report, self._files.environment
+        failures, outcome = self._planned.failures, report.outcome
+        absent = outcome is Outcome.DRIFTED and why_absent(recipe, environment)
+        drifted = outcome is Outcome.DRIFTED and not absent
+        if hint := not absent and self._earlier_version():
+            for failure in failures:
+                failure.hint = failure.hint if failure.outcome is Outcome.INAPPLICABLE else hint
+        if drifted and recipe.document.optional is True:
+            report.warnings.append(
+                f"{recipe.name} has drifted, and `optional` lets the image pass without this fix. "
+                "Update the recipe; `optional: inapplicable` skips only what does not apply."
+            )
+        elif not (absent or outcome is Outcome.INAPPLICABLE):
+            return
+        elif not recipe.document.optional:
+            failures[-1].hint += " If the recipe is for other images, give it `optional: inapplicable`."
+            return
+        elif absent:
+            outcome, report.detail = Outcome.INAPPLICABLE, absent
+        elif place := where_still_broken(recipe, environment):
+            report.warnings.append(
+                f"{recipe.name} is skipped for its `requires`, yet {place} needs the edit."
+            )
+        report.outcome, report.detail = Outcome.SKIPPED, f"{outcome}: {report.detail}"
+        for edit in report.edits:
+            edit.outcome = Outcome.SKIPPED if edit.outcome is Outcome.APPLIED else edit.outcome
+
+    def _earlier_version(self) -> str:
+        return earlier_version_hint(self._plan.earlier, self._recipe)
+
     def _is_in_record(self) -> bool:
         record, environment = self._plan.new_record(None), self._files.environment
         entry = intact_entry(record, self._recipe, environment)
         if not entry or any(
-            why_undone(record, entry, f, environment.files, self._recipe) for f in entry.files
+            recorded_fate(record, entry, file, environment.files, self._recipe.edits)[0] is Fate.UNDONE
+            for file in entry.files
         ):
             return False
         recorded_paths = {file.file: file.path for file in entry.files}
@@ -104,11 +137,10 @@ class _RecipeRun:
 
     def _inapplicable(self) -> bool:
         environment = self._files.environment
-        for wanted in self._recipe.requires:
-            if finding := why_not(wanted, environment):
-                outcome = Outcome.AMBIGUOUS if is_unclear(wanted, environment) else Outcome.INAPPLICABLE
-                self._planned.failures.append(edit_report(wanted.package, outcome, finding))
-                self._planned.failures[-1].source = wanted.source
+        for wanted, finding in unmet_requirements(self._recipe, environment):
+            outcome = Outcome.AMBIGUOUS if is_unclear(wanted, environment) else Outcome.INAPPLICABLE
+            self._planned.failures.append(edit_report(wanted.package, outcome, finding))
+            self._planned.failures[-1].source = wanted.source
         return bool(self._planned.failures)
 
     def _edit(self) -> None:
@@ -119,14 +151,16 @@ class _RecipeRun:
         runner = StepRunner(self._files)
         report.edits = [edit for step in self._recipe.edits for edit in runner.run(step)]
         self._planned.not_run = runner.not_run
-        if all(edit.outcome.ok for edit in report.edits):
-            self._review()
+        self._review()
         self._planned.failures = [edit for edit in report.edits if not edit.outcome.ok]
         if any(edit.outcome is Outcome.APPLIED for edit in report.edits):
             report.outcome = Outcome.APPLIED
 
     def _review(self) -> None:
-        last_edits = {edit.file: edit for edit in self._report.edits if edit.outcome is Outcome.APPLIED}
+        """A file with a failed edit is only half made, so what it lacks says nothing."""
+        edits = self._report.edits
+        failed = {edit.file for edit in edits if not edit.outcome.ok}
+        last_edits = {e.file: e for e in edits if e.outcome is Outcome.APPLIED and e.file not in failed}
         for path, edit in last_edits.items():
             file = self._files.by_path[path]
             if file.after is None or not (file.is_parsed or is_python(path, file.after)):

@@ -3,9 +3,12 @@
 from contextlib import suppress
 from itertools import pairwise
 
-from imagepatch.formats import Record, RecordedFile, RecordedRecipe, diff_of
+import msgspec
+
+from imagepatch.errors import UsageError
+from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of
 from imagepatch.python_env import Environment, Found, Missing
-from imagepatch.recipe import Recipe
+from imagepatch.recipe import EditSection, Recipe, Step, make_step
 from imagepatch.rewrite import EditError, parse_diff, split_lines, unified_diff
 from imagepatch.support import Files, read_if_file, sha256, sha256_or_none
 
@@ -45,8 +48,33 @@ def intact_entry(record: Record, recipe: Recipe, environment: Environment) -> Re
     return None if any(why_not_intact(record, entry, file, environment) for file in entry.files) else entry
 
 
+def earlier_version_hint(record: Record, recipe: Recipe) -> str:
+    """Empty unless another version of the recipe has changed this tree already."""
+    for build in record.builds:
+        for entry in build.recipes:
+            if entry.name == recipe.name and entry.hash != recipe.hash and entry.outcome is Outcome.APPLIED:
+                base = (build.base and build.base.reference) or "a fresh copy of the unpatched files"
+                return (
+                    f"The record shows that an earlier version of {entry.name} ({entry.hash[:19]}) "
+                    f"was applied here. Build from the base that it started from: {base}"
+                )
+    return ""
+
+
+def recorded_steps(entry: RecordedRecipe) -> list[Step]:
+    """Those of its edits that the record holds whole: of a diff, codemod or new file it has only a hash."""
+    steps = []
+    for keys in entry.edits:
+        with suppress(UsageError, msgspec.ValidationError):
+            if not keys.keys() & {"patch", "codemod", "write", "copy"}:
+                steps.append(make_step(msgspec.convert(keys, EditSection)))
+    return steps
+
+
 def content_before(file: RecordedFile, diff: str, after: bytes | None, base: Files) -> bytes | None:
     """What its recorded diff turns into `after`. Raises ValueError unless that has the recorded hash."""
+    if file.before == file.after:
+        return after
     with suppress(EditError, ValueError):
         if file.before and diff_of(diff, [file.path]):
             undone = _without_diff(diff, after or b"")

@@ -25,7 +25,14 @@ MAX_FAILURES_SHOWN = 10
 
 def recipe_report(recipe: Recipe, outcome: Outcome) -> RecipeReport:
     summary, links = recipe.document.summary.strip(), recipe.document.links
-    return RecipeReport(name=recipe.name, outcome=outcome, summary=summary, links=links, hash=recipe.hash)
+    return RecipeReport(
+        name=recipe.name,
+        outcome=outcome,
+        summary=summary,
+        links=links,
+        hash=recipe.hash,
+        warnings=[*recipe.warnings],
+    )
 
 
 @dataclass(eq=False)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from imagepatch.formats import Check, Outcome, Result
+from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import why_not
 from imagepatch.plan.edit_reports import edit_report, why_not_found
+from imagepatch.plan.recorded_fixes import intact_entry
 from imagepatch.plan.result import Plan, PlannedRecipe
 from imagepatch.plan.steps import try_steps
-from imagepatch.plan.undone_fixes import is_undone_in_run
+from imagepatch.plan.undone_fixes import OUTLASTS, describe_fate, fate_of, recorded_fate
 from imagepatch.plan.workspace import PlannedFile, Workspace
 from imagepatch.python_env import Environment, Found, Missing
 from imagepatch.rewrite import Finding
@@ -24,7 +26,7 @@ def static_checks(plan: Plan, finished: Files) -> list[Check]:
         if planned.in_force:
             checks += _confirm_serving(planned, environment)
             checks += _assertion_checks(planned, environment)
-            checks += _confirm_kept(planned, plan, finished)
+            checks += _confirm_kept(planned, plan, environment)
         else:
             checks += _confirm_retired(planned, plan, environment)
             reason = f"the recipe is {planned.report.outcome}"
@@ -66,8 +68,14 @@ def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterat
     for file in planned.files:
         place = environment.locate(file.file)
         if isinstance(place, Found):
-            if place.shadowed_by:
-                detail = f"the recipe gives this path, but the default Python imports {place.shadowed_by}"
+            rivals = " or ".join(environment.rivals(file.file))
+            if rivals or place.shadowed_by:
+                other = (
+                    f"{rivals} may serve instead"
+                    if rivals
+                    else f"the default Python imports {place.shadowed_by}"
+                )
+                detail = f"the recipe gives this path, but {other}"
                 yield _check(planned, f"{file.path} is the copy that serves", Result.NOT_RUN, detail)
             if place.path != file.path:
                 hint = "Edit the copy that serves, or remove it."
@@ -78,16 +86,23 @@ def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterat
             _reject(planned, file, why_not_found(file.file, place))
 
 
-def _confirm_kept(planned: PlannedRecipe, plan: Plan, finished: Files) -> Iterator[Check]:
+def _confirm_kept(planned: PlannedRecipe, plan: Plan, environment: Environment) -> Iterator[Check]:
+    later, steps = plan.recipes[plan.recipes.index(planned) + 1 :], planned.recipe.edits
+    record, finished = plan.new_record(None), environment.files
+    is_earlier = planned.report.outcome is Outcome.PRESENT
+    entry = intact_entry(record, planned.recipe, environment) if is_earlier else None
     for file in planned.files if planned.in_force else ():
-        if is_undone_in_run(planned.recipe, file, finished):
-            later = plan.recipes[plan.recipes.index(planned) + 1 :]
+        if entry and (recorded := next((one for one in entry.files if one.path == file.path), None)):
+            fate, reason = recorded_fate(record, entry, recorded, finished, steps)
+        else:
+            fate = fate_of(steps, file, content_at(finished, file.path))
             names = [each.recipe.name for each in later if any(one.path == file.path for one in each.files)]
-            finding = Finding(
-                f"a later recipe ({', '.join(names)}) puts the old code back", "Leave one of them out."
-            )
-            yield _check(planned, "the fix outlasts the later recipes", Result.FAILED, finding.message)
-            _reject(planned, file, finding)
+            reason = describe_fate(fate, file.path, names)
+        if fate is not Fate.KEPT:
+            yield _check(planned, OUTLASTS, Result.FAILED if fate is Fate.UNDONE else Result.NOT_RUN, reason)
+        if fate is Fate.UNDONE:
+            hint = "Leave one of them out. If that code is meant to stay, narrow this edit with `in`."
+            _reject(planned, file, Finding(reason, hint))
 
 
 def _confirm_retired(planned: PlannedRecipe, plan: Plan, environment: Environment) -> Iterator[Check]:

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 
-from msgspec import structs
-
 from imagepatch.formats import EditReport, Outcome
 from imagepatch.plan.edit_reports import edit_report, not_found
 from imagepatch.plan.patches import FileEditor
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Patch, Step, Write
-from imagepatch.rewrite import EditResult, ReplaceText, apply_edit
+from imagepatch.rewrite import EditResult, ReplaceText, apply_edit, excerpt_of, split_lines
 from imagepatch.support import Files
+
+MAX_PLACES_SHOWN = 20
+UNVOUCHED = "taken for the fix, though no record vouches for it"
 
 
 def try_steps(steps: Iterable[Step], files: Files, launch: Launch, python: str | None) -> list[EditReport]:
@@ -36,7 +37,14 @@ class StepRunner:
             reports = [self._take(file, apply_edit(step.edit, file.after or b"", file.path))]
         else:
             reports = [not_found(step.files[0], file)]
-        return [structs.replace(report, source=step.source) for report in reports]
+        for report in reports:
+            report.source = step.source
+            if report.outcome is Outcome.PRESENT:
+                report.message = UNVOUCHED
+                lines = split_lines(self._files.by_path[report.file].after or b"")
+                taken = (report.lines or [1])[:MAX_PLACES_SHOWN] if lines else []
+                report.excerpts = report.excerpts or [excerpt_of("taken", lines, at - 1) for at in taken]
+        return reports
 
     def _take(self, file: PlannedFile, result: EditResult) -> EditReport:
         if result.outcome is Outcome.APPLIED:

@@ -1,136 +1,136 @@
-"""Whether a later recipe has put back the code that an earlier one fixed. Every command asks here.
+"""Whether a fix outlasts what came after it, judged on the finished file. Every command asks here.
 
-Building on a fix, or refining it, undoes nothing. Of a fix made in this run the whole files are at hand;
-of an earlier one, only the record's hashes and diffs.
+A fix is undone when the file shows the old code: at a place that the fix changed, or to one of its edits.
 """
 
+import re
+import threading
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 
-from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of, file_diffs
+from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of
+from imagepatch.plan.changed_places import Fate, code_lines, fate_of_places, loses_names
+from imagepatch.plan.recorded_fixes import content_before
 from imagepatch.plan.workspace import PlannedFile
-from imagepatch.recipe import Patch, Recipe
+from imagepatch.recipe import Patch, Step, Write
 from imagepatch.rewrite import (
+    AddImport,
+    Codemod,
     Delete,
+    EditResult,
+    Insert,
     Replace,
     ReplaceText,
     apply_edit,
     apply_hunks,
-    differences,
-    unified_diff,
 )
-from imagepatch.support import Files, content_at, sha256
+from imagepatch.support import Files, content_at, sha256_or_none
+
+# Matching changes the recursion limit and the warning filters, which all threads share.
+MATCHING = threading.RLock()
+OUTLASTS = "the fix outlasts the later recipes"
 
 
-def is_undone_in_run(recipe: Recipe, file: PlannedFile, files: Files) -> bool:
-    now = content_at(files, file.path)
+def describe_fate(fate: Fate, path: str, later: Sequence[str]) -> str:
+    names = ", ".join(dict.fromkeys(later))
+    if fate is Fate.REWRITTEN:
+        return f"the later recipe {names} rewrote its lines in {path}; only a probe can show that it works"
+    if names:
+        return f"the later recipe {names} put the old code back in {path}"
+    return f"{path} has the old code, whatever the record says"
+
+
+def fate_of(steps: Sequence[Step], file: PlannedFile, now: bytes | None) -> Fate:
+    """`file` is as the recipe found and left it."""
     if now == file.after:
-        return False
-    if now is None or file.after is None or now == file.before:
-        return now == file.before
-    return _has_place_as_before(*map(_lines, (file.before or b"", file.after, now))) or _would_redo(
-        recipe, file, now, unified_diff(now, file.after, file.path)
+        return Fate.KEPT
+    if now == file.before:
+        return Fate.UNDONE
+    if now is None:
+        return Fate.REWRITTEN
+    after = file.after or b""
+    # An edit that a later one of its own recipe builds on finds work even in the fixed file.
+    needed = (step for step in steps if _has_work(step, file, now) and not _has_work(step, file, after))
+    fates = [Fate.REWRITTEN if _is_refined(step, file.path, after, now) else Fate.UNDONE for step in needed]
+    return max([fate_of_places(file.path, file.before or b"", after, now), *fates])
+
+
+def recorded_fate(
+    record: Record, entry: RecordedRecipe, file: RecordedFile, files: Files, steps: Sequence[Step]
+) -> tuple[Fate, str]:
+    """With the reason. The file must be intact, so that undoing the recorded diffs leads back to the fix."""
+    later = [each for each in record.versions(entry, file)[1:] if each.before != each.after]
+    owners = {id(one): each for each in record.recipes() for one in each.files}
+    content = now = content_at(files, file.path)
+    planned = PlannedFile(file.file, file.path, None, now)
+    fate = Fate.UNDONE if any(_has_work(step, planned, now) for step in steps) else Fate.KEPT
+    if later or fate is Fate.UNDONE:
+        fate = Fate.UNDONE if sha256_or_none(now) == file.before else max(fate, Fate.REWRITTEN)
+        # The diff of a file that is not UTF-8 text cannot be undone.
+        with suppress(ValueError):
+            for each in (*reversed(later), file):
+                planned.after = content
+                content = content_before(each, diff_of(owners[id(each)].diff, [each.path]), content, files)
+            planned.before = content
+            fate = fate_of(steps, planned, now) if _is_made_by(steps, planned) else Fate.UNDONE
+    return fate, describe_fate(fate, file.path, [owners[id(each)].name for each in later]) if fate else ""
+
+
+def _results(step: Step, file: PlannedFile, content: bytes | None) -> Iterator[EditResult]:
+    edit = step.edit
+    if isinstance(edit, Patch):
+        diffs = (diff for diff in edit.diffs if diff.hunks and diff.path == file.file)
+        yield from (apply_hunks(diff, content or b"", file.path) for diff in diffs)
+    elif file.file not in step.files or isinstance(edit, Codemod):
+        return
+    elif not isinstance(edit, Write):
+        with MATCHING:
+            result = apply_edit(edit, content or b"", file.path)
+        yield result
+    elif sha256_or_none(content) in (None, edit.overwrites) and content != edit.content:
+        yield EditResult(Outcome.APPLIED, edit.content)
+
+
+def _has_work(step: Step, file: PlannedFile, content: bytes | None) -> bool:
+    return any(
+        result.outcome is Outcome.APPLIED or (result.outcome is Outcome.MISMATCH and result.lines)
+        for result in _results(step, file, content)
     )
 
 
-def why_undone(
-    record: Record, entry: RecordedRecipe, file: RecordedFile, files: Files, recipe: Recipe | None = None
-) -> str | None:
-    """For a recorded fix. With the `recipe` that the entry stands for, its edits are tried as well."""
-    if any(later.after == file.before for later in record.versions(entry, file)[1:]):
-        return f"a later recipe put {file.path} back as it was"
-    if culprit := _reversed_by(record, entry, file.path):
-        return f"the later recipe {culprit} put the fixed code of {file.path} back as it was"
-    now = content_at(files, file.path) if recipe else None
-    if (
-        recipe
-        and now is not None
-        and sha256(now) != file.after
-        and _would_redo(recipe, file, now, entry.diff)
-    ):
-        return f"{file.path} has the code again that the fix removed"
-    return None
+def _is_made_by(steps: Sequence[Step], file: PlannedFile) -> bool:
+    """A record may call a file fixed that still needs an edit only if these edits do lead to that file."""
+    if not any(_has_work(step, file, file.after) for step in steps):
+        return True
+    content = file.before
+    for step in steps:
+        for result in _results(step, file, content):
+            content = result.source
+    return code_lines(file.path, content or b"") == code_lines(file.path, file.after or b"") and (
+        file.before != file.after
+    )
 
 
-def _has_place_as_before(before: list[bytes], after: list[bytes], now: list[bytes]) -> bool:
-    """Whether one of the places that a recipe changed is untouched in the end."""
-    lasting = differences(before, now)
-    count_before, count_after, count_now = Counter(before), Counter(after), Counter(now)
-    for place in differences(before, after):
-        if any(each.old_start <= place.old_end and place.old_start <= each.old_end for each in lasting):
-            continue
-        # Among lines that repeat, a diff may lay one change in several places. Counts do not shift.
-        lines = before[place.old_start : place.old_end] + after[place.new_start : place.new_end]
-        changed = [line for line in lines if count_before[line] != count_after[line]]
-        if changed and all(count_now[line] == count_before[line] for line in changed):
-            return True
-    return False
+def _is_refined(step: Step, path: str, after: bytes, now: bytes) -> bool:
+    """A pattern may fit its own fix once that is refined, as `$X.numpy()` fits `x.cpu().float().numpy()`."""
+    match step.edit:
+        case Replace(old, new) | ReplaceText(old, new):
+            sought, taken, brought = _names(old), _names(old), _names(new)
+        case Delete(old):
+            sought, taken, brought = _names(old), _names(old), []
+        case Insert(code, _, anchor):
+            sought, taken, brought = _names(anchor or ""), [], _names(code)
+        case AddImport(code):
+            sought, taken, brought = [], [], _names(code)
+        case _:
+            return False
+    fixed, latest = (Counter(chain(*code_lines(path, each))) for each in (after, now))
+    is_at_new_place = bool(sought) and all(latest[name] > fixed[name] for name in sought)
+    return not is_at_new_place and not loses_names(taken, brought, fixed, latest)
 
 
-def _reversed_by(record: Record, entry: RecordedRecipe, path: str) -> str | None:
-    """The recipe's name. A build refuses to undo its own recipes, so only later builds count."""
-    own = next(n for n, build in enumerate(record.builds) if any(each is entry for each in build.recipes))
-    later = [(each.name, list(_places(each, path))) for b in record.builds[own + 1 :] for each in b.recipes]
-    for removed, added, neighbours in _places(entry, path):
-        culprit = None
-        for name, places in later:
-            for removes, adds, beside in places:
-                is_there = not neighbours or neighbours & (beside | removes)
-                # Rewriting an inserted line refines it.
-                if is_there and added <= removes and (removed <= adds if removed else not adds):
-                    culprit = None if culprit else name
-                    removed, added, neighbours = added, removed, beside
-                    break
-        if culprit:
-            return culprit
-    return None
-
-
-def _would_redo(recipe: Recipe, file: PlannedFile | RecordedFile, content: bytes, diff: str) -> bool:
-    """Whether an edit finds its old code in `content`, and would make a part of `diff` once more."""
-    removed, added = _net_change(diff)
-    for result in _rewritten(recipe, file.file, file.path, content):
-        removes, adds = _net_change(unified_diff(content, result, file.path))
-        if removes and removes <= removed and adds <= added:
-            return True
-    return False
-
-
-def _rewritten(recipe: Recipe, name: str, path: str, content: bytes) -> Iterator[bytes]:
-    """What each edit that removes code would make of the file, by itself."""
-    for step in recipe.edits:
-        results = []
-        if isinstance(step.edit, Patch):
-            diffs = (diff for diff in step.edit.diffs if diff.old_path == diff.new_path == name)
-            results = [apply_hunks(diff, content, path) for diff in diffs if diff.hunks]
-        elif isinstance(step.edit, Replace | Delete | ReplaceText) and name in step.files:
-            results = [apply_edit(step.edit, content, path)]
-        yield from (result.source for result in results if result.outcome is Outcome.APPLIED)
-
-
-def _lines(content: bytes) -> list[bytes]:
-    return list(filter(None, map(bytes.strip, content.splitlines())))
-
-
-def _runs(diff: str) -> Iterator[list[list[str]]]:
-    """Each hunk as its runs of changed and of unchanged lines, without the blank ones."""
-    for hunk in (hunk for part in file_diffs(diff) for hunk in part.split("\n@@")[1:]):
-        lines = (line for line in hunk.split("\n")[1:] if line[1:].strip() and line[0] in " -+")
-        yield [list(run) for _, run in groupby(lines, lambda line: line[0] == " ")]
-
-
-def _places(entry: RecordedRecipe, path: str) -> Iterator[tuple[set[str], set[str], set[str]]]:
-    """What each run of changed lines removes and adds, and the lines on either side of it."""
-    for runs in _runs(diff_of(entry.diff, [path])):
-        for previous, run, following in zip([[], *runs], runs, [*runs[1:], []], strict=False):
-            old, new = ({line[1:].strip() for line in run if line[0] == sign} for sign in "-+")
-            if old != new:
-                yield old - new, new - old, set(map(str.strip, previous[-1:] + following[:1]))
-
-
-def _net_change(diff: str) -> tuple[set[str], set[str]]:
-    """What a diff removes and what it adds. A line that only moves is neither."""
-    lines = [line for runs in _runs(diff) for run in runs for line in run]
-    removed, added = (Counter(line[1:].strip() for line in lines if line[0] == sign) for sign in "-+")
-    return set(removed - added), set(added - removed)
+def _names(pattern: str) -> list[str]:
+    """Outside its holes, strings and comments."""
+    return re.findall(r"\b[^\W\d]\w*", re.sub(r"""\$\w+|#.*|\w*("|').*?\1""", "", pattern))

@@ -55,23 +55,27 @@ class Ambiguous:
     reason: str
 
 
+def _holds(start: Start, copies: list[str]) -> bool:
+    return any(copy.startswith(f"{start.head}/") for copy in copies)
+
+
 class Environment:
     """Works lazily and remembers listings, so make a new one after files are added or deleted."""
 
     def __init__(self, files: Files, launch: Launch, python: str | None = None) -> None:
         self.files = files
-        self._launch = launch
+        self.launch = launch
         self._python = python if launch.has_programs else None
         self._doubts = Doubts()
         self._metadata = cache(partial(metadata_in, files))
 
     @cached_property
     def _account(self) -> Account:
-        return account_of(self.files, self._launch.user)
+        return account_of(self.files, self.launch.user)
 
     @cached_property
     def starts(self) -> list[Start]:
-        return server_starts(self.files, self._launch, self._account, self._python, self._doubts)
+        return server_starts(self.files, self.launch, self._account, self._python, self._doubts)
 
     @cached_property
     def importers(self) -> list[Importer]:
@@ -98,9 +102,9 @@ class Environment:
         """The launch once its wrappers are seen through: Python's own command line, if there is one."""
         process = self.starts[0].process
         env = {name: value for name, value in process.env.items() if UNKNOWN not in value}
-        working_dir = env.pop("PWD", self._launch.working_dir)
+        working_dir = env.pop("PWD", self.launch.working_dir)
         words = tuple(word.replace(UNKNOWN, "?") for word in process.words)
-        return Launch(env, words, (), working_dir, self._launch.user)
+        return Launch(env, words, (), working_dir, self.launch.user)
 
     def locate(self, file: str) -> Found | Missing | Ambiguous:
         if "\0" in file or (not file.startswith("/") and ".." in file.split("/")):
@@ -126,6 +130,13 @@ class Environment:
         return Found(
             path, module_name(file), self._owner(file, spelling), spelling if spelling != path else None
         )
+
+    def rivals(self, file: str) -> list[str]:
+        """For an absolute path that is one of several copies which may serve: the others."""
+        path = real_path(self.files, file)
+        places = map(self.locate, self._import_names(path)) if file.startswith("/") else ()
+        copies = next((one.copies for one in places if isinstance(one, Ambiguous) and path in one.copies), [])
+        return [copy for copy in copies if copy != path]
 
     def is_loose(self, file: str) -> bool:
         """Whether a relative path starts with neither package nor module, in the working directory alone."""
@@ -163,6 +174,8 @@ class Environment:
         if len(set(copies)) > 1:
             if not self._has_interpreter:
                 reason = "no interpreter could be made out, and the image has several copies"
+            elif guess := next((one for one in self.starts if one.launcher and _holds(one, copies)), None):
+                reason = f"`{guess.launcher}` may put {guess.head} first on the import path"
             elif len(self.importers) > 1:
                 reason = "which copy is imported depends on how the server is started"
             else:

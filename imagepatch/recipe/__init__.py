@@ -1,10 +1,10 @@
 """Recipes: their model, loading from YAML, the schema and the bundled catalogue."""
 
-from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes, find_recipes
+from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes, find_recipes, passed_over
 from imagepatch.recipe.conditions import PYTHON_SUFFIXES, Condition, FileAssertion, PackageRange
 from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
 from imagepatch.recipe.local_files import read_text
-from imagepatch.recipe.model import Example, RecipeDocument
+from imagepatch.recipe.model import EditSection, Example, RecipeDocument
 from imagepatch.recipe.proof_settings.containers import (
     Hardware,
     ProbeSettings,
@@ -20,7 +20,7 @@ from imagepatch.recipe.proof_settings.requests import Exchange, read_exchange, r
 from imagepatch.recipe.proof_settings.sections import ContainerSection, Probe, Request, Smoke
 from imagepatch.recipe.proof_settings.values import Gpus, SettingReader
 from imagepatch.recipe.schema import recipe_schema
-from imagepatch.recipe.steps import Patch, Step, Write
+from imagepatch.recipe.steps import Patch, Step, Write, make_step
 from imagepatch.recipe.yaml_nodes import Mapping, Node, Scalar, Sequence, collapse_hint, compose_all, error_at
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "SUFFIXES",
     "Condition",
     "ContainerSection",
+    "EditSection",
     "Example",
     "Exchange",
     "FileAssertion",
@@ -58,6 +59,8 @@ __all__ = [
     "error_at",
     "find_recipes",
     "load_recipes",
+    "make_step",
+    "passed_over",
     "pinned_image",
     "read_exchange",
     "read_exchanges",

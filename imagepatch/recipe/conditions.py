@@ -57,6 +57,25 @@ class PackageRange:
         except InvalidVersion:
             return not self.specifier
 
+    def is_open_for(self, version: str) -> bool:
+        """Whether a build between releases may lie on either side of the range's edge.
+
+        A build from main is numbered after the last tag: it is newer than the release before its number,
+        by any amount. A release candidate is on its way to the release that it names.
+        """
+        try:
+            found, clauses = Version(version), SpecifierSet(self.specifier)
+            edges = [(each, Version(each.version.removesuffix(".*"))) for each in clauses]
+        except InvalidVersion:
+            return False
+        release = Version(found.base_version)
+        if not found.is_devrelease:
+            return found.is_prerelease and not self.admits(version) and any(release == at for _, at in edges)
+        *major, last = map(int, re.sub(r"(\.0)+$", "", found.base_version).split("."))
+        earliest = Version(".".join(map(str, [*major, max(last - 1, 0)])))
+        ahead = [each for each, at in edges if at > earliest]
+        return bool(ahead) and all(each in ahead or each.contains(found, True) for each in clauses)
+
     def __str__(self) -> str:
         return f"{self.package}{self.specifier}"
 

@@ -1,13 +1,14 @@
 """Recipes ready to plan: read, checked, hashed, and with their includes put before them."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from imagepatch.errors import UsageError, did_you_mean
-from imagepatch.recipe.catalogue import find_recipes
+from imagepatch.recipe.catalogue import find_recipes, passed_over
 from imagepatch.recipe.conditions import (
     Condition,
     FileAssertion,
@@ -24,7 +25,6 @@ from imagepatch.recipe.proof_settings.extends import extend
 from imagepatch.recipe.proof_settings.requests import read_exchanges
 from imagepatch.recipe.proof_settings.sections import Probe, Smoke
 from imagepatch.recipe.proof_settings.values import SettingReader
-from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import Step, blamed_on, make_step
 from imagepatch.support import sha256
 
@@ -46,6 +46,7 @@ class Recipe:
     """The name of an including recipe whose `smoke` runs instead of this one's."""
     included: bool = False
     """Reached only through `include`."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -103,7 +104,7 @@ class Recipe:
 def load_recipes(names: Sequence[str]) -> list[Recipe]:
     """Every recipe to apply, in order and each once."""
     loader = _Loader()
-    named = [loader.load(path) for name in names for path in find_recipes(name)]
+    named = [loader.load(path) for name in names for path in loader.find(name, Path())]
     seen: set[str] = set()
     names_given = {recipe.name for recipe in named}
     recipes = {
@@ -120,6 +121,8 @@ def load_recipes(names: Sequence[str]) -> list[Recipe]:
                 if includer.document.smoke
                 else recipes[name].smoke_replaced_by,
             )
+    for name, warnings in loader.left_out().items():
+        recipes[name] = replace(recipes[name], warnings=warnings)
     return list(recipes.values())
 
 
@@ -145,18 +148,14 @@ def _read(path: Path) -> str:
     )
 
 
-def _find(origin: Origin, key: str, name: str) -> list[Path]:
-    with blamed_on(origin, key):
-        return find_recipes(name, origin.beside("."))
-
-
 def _whole_smoke(smoke: Smoke, chain: tuple[Path, ...] = ()) -> Smoke:
     """With what it extends. Of that recipe only the section counts, so its name and edits cannot clash."""
     if smoke.extends is None:
         return smoke
     origin = smoke.origin
     chain += (Path(origin.path).resolve(),)
-    path, *others = _find(origin, "extends", smoke.extends)
+    with blamed_on(origin, "extends"):
+        path, *others = find_recipes(smoke.extends, origin.beside("."))
     if others:
         raise origin.error("extends", f"`{smoke.extends}` holds several recipes", "Name one of them.")
     if path.resolve() in chain:
@@ -175,6 +174,23 @@ class _Loader:
         self._by_path: dict[Path, Recipe] = {}
         self._by_name: dict[str, Recipe] = {}
         self._open: list[Path] = []
+        self._folders: dict[Path, Path] = {}
+
+    def find(self, name: str, relative_to: Path) -> list[Path]:
+        paths = find_recipes(name, relative_to)
+        if os.path.isdir(relative_to / name):  # noqa: PTH112
+            self._folders[relative_to / name] = paths[0].resolve()
+        return paths
+
+    def left_out(self) -> dict[str, tuple[str, ...]]:
+        """A warning for each recipe that a folder holds and nothing loaded, under the folder's first."""
+        hint = "of a folder, only the .yaml and .yml files at its top are read. Name it, or its folder, too."
+        return {
+            self._by_path[first].name: tuple(
+                f"{path} is left out: {hint}" for path in passed_over(folder, self._by_path)
+            )
+            for folder, first in self._folders.items()
+        }
 
     def load(self, path: Path) -> Recipe:
         text = _read(path)
@@ -228,7 +244,9 @@ class _Loader:
     def _includes(self, document: RecipeDocument) -> Iterator[Recipe]:
         origin = document.origin
         for name in [document.include] if isinstance(document.include, str) else document.include:
-            for path in _find(origin, "include", name):
+            with blamed_on(origin, "include"):
+                paths = self.find(name, origin.beside("."))
+            for path in paths:
                 if path.resolve() in self._open:
                     raise origin.error("include", f"including {path} makes a cycle", "Remove one `include`.")
                 if len(self._open) > MAX_INCLUDE_DEPTH:

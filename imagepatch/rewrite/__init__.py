@@ -4,7 +4,7 @@ from imagepatch.rewrite.check.assertions import check_assertion
 from imagepatch.rewrite.check.faults import unbound_names
 from imagepatch.rewrite.check.safety_net import review, same_tree
 from imagepatch.rewrite.diff.hunks import apply_hunks
-from imagepatch.rewrite.diff.lines import differences, split_lines
+from imagepatch.rewrite.diff.lines import differences, excerpt_of, split_lines
 from imagepatch.rewrite.diff.unified import FileDiff, diff_bytes, parse_diff, unified_diff
 from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import (
@@ -85,6 +85,7 @@ __all__ = [
     "defines",
     "diff_bytes",
     "differences",
+    "excerpt_of",
     "find",
     "find_work",
     "first_part",

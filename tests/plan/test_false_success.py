@@ -24,6 +24,7 @@ PYTHON = {"/usr/bin/python3": "", "/usr/lib/python3.12/os.py": ""}
         (FIXED, recipe(), [UNDO, OTHER]),
         (FIXED, recipe(fixed_when={"has": "x.new()"}), [UNDO]),
         (SOURCE, recipe(EDIT, OTHER), [UNDO]),
+        (SOURCE, recipe(), [{**EDIT, "replace": "x.check()", "with": "x.check(x.old())"}]),
         (SOURCE, recipe(INSERT), [{"file": "lib/a.py", "delete": "x.lock(1)"}, OTHER]),
     ],
 )
@@ -37,7 +38,7 @@ def test_a_fix_that_a_later_recipe_undoes_is_rejected(source, first, later):
     ("first", "later"),
     [
         (EDIT, {**EDIT, "replace": "x.new()", "with": "x.newer()"}),
-        (EDIT, {**EDIT, "replace": "x.check()", "with": "x.check(x.old())"}),
+        ({**EDIT, "in": "f"}, {**OTHER, "with": "LIMIT = lambda x: x.old()"}),
         (INSERT, {**EDIT, "replace": "x.lock(1)", "with": "x.lock(2)"}),
         (
             {**EDIT, "replace": "x.old($$$A)", "with": "x.old($$$A, k=1)"},

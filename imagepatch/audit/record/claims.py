@@ -1,7 +1,7 @@
 """The recipes that a record claims, each checked again against the files that serve."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
@@ -11,11 +11,21 @@ from imagepatch.formats import (
     Outcome,
     RecipeReport,
     Record,
+    RecordedFile,
     RecordedRecipe,
     not_run,
     static_check,
 )
-from imagepatch.plan import why_not_intact, why_undone
+from imagepatch.plan import (
+    MATCHING,
+    OUTLASTS,
+    UNVOUCHED,
+    Fate,
+    recorded_fate,
+    recorded_steps,
+    try_steps,
+    why_not_intact,
+)
 
 
 def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[RecipeReport], list[Check]]:
@@ -39,8 +49,14 @@ def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[R
                 report.outcome, report.detail = Outcome.CLAIMED, f"recorded as {entry.outcome}, but {doubt}"
                 checks.append(not_run("the recorded outcome still holds", report.detail, entry.name))
             continue
-        report.edits = list(_edits(record, entry, served))
-        problems = [edit.message for edit in report.edits if edit.message]
+        if restored := _restored_after(record, entry, served):
+            report.outcome, report.diff = Outcome.RETIRED, ""
+            report.detail = f"it took out {restored}, and a later build took it out by applying that again"
+            report.warnings.append(f"{entry.name} is no longer in the image: {report.detail}")
+            continue
+        edits = [_checked(record, entry, file, served, checks) for file in entry.files]
+        problems = [edit.message for edit in edits if edit.message]
+        report.edits = edits if problems or entry.outcome is Outcome.APPLIED else _taken(entry, edits, served)
         checks.append(static_check("the recorded files serve, unchanged", problems, entry.name))
         if problems:
             report.outcome, report.detail = Outcome.MISSING, problems[0]
@@ -97,20 +113,52 @@ def _with_its_diff(record: Record, entry: RecordedRecipe) -> RecordedRecipe:
     return applied if same_files and is_kept else entry
 
 
-def _edits(record: Record, entry: RecordedRecipe, served: ServedFiles) -> Iterator[EditReport]:
-    for file in entry.files:
-        try:
-            problem = (
-                why_not_intact(record, entry, file, served.environment(entry.python))
-                or why_undone(record, entry, file, served.files)
-                or next(served.bypasses([file.file], entry.python), None)
-            )
-        except UsageError as error:
-            problem = error.message
-        version = entry.packages.get(file.package or "", "")
-        yield EditReport(
-            file=file.path,
-            outcome=Outcome.MISSING if problem else entry.outcome,
-            package=f"{file.package} {version}" if file.package else "",
-            message=problem or "",
-        )
+def _restored_after(record: Record, entry: RecordedRecipe, served: ServedFiles) -> str | None:
+    """Two recipes that undo each other cannot both hold. To apply the first again is to choose it."""
+    applied = [each for each in record.recipes() if each.outcome is Outcome.APPLIED]
+    earlier = list(takewhile(lambda each: each is not entry, applied))
+    for again in applied[len(earlier) + 1 :]:
+        if again.hash in {each.hash for each in earlier} and all(
+            any(one.path == file.path and one.before == file.after for one in again.files)
+            and not why_not_intact(record, entry, file, served.environment(None))
+            and recorded_fate(record, entry, file, served.files, ())[0] is Fate.UNDONE
+            for file in entry.files
+        ):
+            return again.name
+    return None
+
+
+def _checked(
+    record: Record, entry: RecordedRecipe, file: RecordedFile, served: ServedFiles, checks: list[Check]
+) -> EditReport:
+    try:
+        problem = why_not_intact(record, entry, file, served.environment(entry.python))
+        if not problem and len(record.versions(entry, file)) > 1:
+            fate, reason = recorded_fate(record, entry, file, served.files, ())
+            if fate is Fate.REWRITTEN or file.before == file.after:
+                # Only here are the recorded edits tried: nobody has asked for this fix in other places.
+                with MATCHING:
+                    steps = recorded_steps(entry)
+                fate, reason = recorded_fate(record, entry, file, served.files, steps)
+            problem = reason if fate is Fate.UNDONE else None
+            checks += [not_run(OUTLASTS, reason, entry.name)] if fate is Fate.REWRITTEN else []
+        problem = problem or next(served.bypasses([file.file], entry.python), None)
+    except UsageError as error:
+        problem = error.message
+    version = entry.packages.get(file.package or "", "")
+    return EditReport(
+        file=file.path,
+        outcome=Outcome.MISSING if problem else entry.outcome,
+        package=f"{file.package} {version}" if file.package else "",
+        message=problem or "",
+    )
+
+
+def _taken(entry: RecordedRecipe, edits: list[EditReport], served: ServedFiles) -> list[EditReport]:
+    """A build that only found the fix there vouches for nothing, so show the lines that it went by."""
+    with MATCHING:
+        tried = try_steps(recorded_steps(entry), served.files, served.launch, entry.python)
+    for edit in edits:
+        found = [each for each in tried if (each.file, each.outcome) == (edit.file, Outcome.PRESENT)]
+        edit.message, edit.excerpts = UNVOUCHED, [excerpt for each in found for excerpt in each.excerpts]
+    return edits

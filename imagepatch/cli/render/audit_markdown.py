@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from imagepatch.cli.render.audit_summary import facts, grid, notes, packages, title
 from imagepatch.cli.render.terminal import escaped, split_lines
-from imagepatch.formats import AuditReport, AuditRow, Result
+from imagepatch.formats import AuditReport, AuditRow, Outcome, Result
 
 # An underscore inside a word is no markup. `:`, `.` and `@` are where they would start a link or a mention.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|(?<!\w)@")
@@ -40,6 +40,10 @@ def _row(row: AuditRow, with_diff: bool) -> Iterator[str]:
     yield from (f"- {name}: {_text(value)}" for name, value in facts(row) if row.was_read)
     if row.error:
         yield f"- **{Result.NOT_RUN if row.not_run else 'failed'}**: {_text(row.error.message)}"
+    for recipe in row.recipes:
+        for edit in (edit for edit in recipe.edits if edit.outcome is Outcome.PRESENT and edit.message):
+            taken = "".join(f"; line {excerpt.line}: {excerpt.text}" for excerpt in edit.excerpts)
+            yield f"- present: {_text(f'{recipe.name}: {edit.file}: {edit.message}{taken}')}"
     if row.recipes:
         lines = (
             [each.name, each.outcome, packages(each), each.summary, " ".join(each.links)]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from imagepatch.cli.render.caveats import taken_lines
 from imagepatch.cli.render.summary import check_lines, diff_lines, error_lines, outcome_span
 from imagepatch.cli.render.terminal import Line, Span, block, table
 from imagepatch.formats import AuditReport, AuditRow, Outcome, RecipeReport, Result
@@ -21,6 +22,8 @@ def audit_summary(report: AuditReport, with_diff: bool) -> Iterator[Line]:
                 block(f"{row.error.message}\n  {row.error.hint}") if row.not_run else error_lines(row.error)
             )
             yield []
+        elif taken := [line for recipe in row.recipes for line in taken_lines(recipe)]:
+            yield from ([Span(title(row), "bold")], *taken, [])
     if len(report.images) > 1 or any(row.services for row in report.images):
         yield from table(grid(report))
     yield from ([note] for note in notes(report))
@@ -54,6 +57,8 @@ def notes(report: AuditReport) -> Iterator[str]:
         yield "A fleet file's start-up commands and mounts were not looked at; --running sees both."
     if unaudited := [name for row in report.images if row.not_run for name in row.services]:
         yield "Not audited, for lack of an image: " + ", ".join(unaudited)
+    warnings = (warning for row in report.images for recipe in row.recipes for warning in recipe.warnings)
+    yield from (f"warning: {warning}" for warning in dict.fromkeys(warnings))
     if report.skipped:
         yield "Skipped: " + ", ".join(report.skipped)
 
@@ -69,6 +74,7 @@ def _row_lines(row: AuditRow, with_diff: bool) -> Iterator[Line]:
         yield from block("" if recipe.outcome.fails_audit else recipe.detail, "  ")
         files = dict.fromkeys((edit.outcome, edit.file) for edit in recipe.edits)
         yield from table([[outcome_span(outcome), file] for outcome, file in files], "  ")
+        yield from taken_lines(recipe)
         yield from diff_lines(recipe.diff if with_diff else "")
     if row.checks:
         yield []

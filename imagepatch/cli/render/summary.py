@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from imagepatch.cli.render.caveats import taken_lines, warning_lines
 from imagepatch.cli.render.terminal import Line, Span, block, split_lines, table
 from imagepatch.formats import (
     Check,
@@ -26,6 +27,11 @@ def outcome_span(outcome: Outcome) -> Span:
     return Span(outcome, "green" if outcome.ok else "bold red")
 
 
+def _recipe_outcome(recipe: RecipeReport) -> Span:
+    is_drift = recipe.outcome is Outcome.SKIPPED and recipe.detail.startswith(Outcome.DRIFTED)
+    return Span("drifted (skipped)", "bold yellow") if is_drift else outcome_span(recipe.outcome)
+
+
 def summary(report: Report) -> Iterator[Line]:
     if report.base and report.recipes:
         yield [Span("base  ", "bold"), report.base.reference]
@@ -39,6 +45,7 @@ def summary(report: Report) -> Iterator[Line]:
             check.kind in ("probe", "smoke") and check.result is not Result.NOT_RUN for check in report.checks
         ):
             yield from _ran_lines(report.recipes)
+    yield from warning_lines(report.recipes)
     if report.image:
         yield []
         yield from _image_lines(report.image)
@@ -55,9 +62,11 @@ def plan_summary(report: ImagesReport) -> Iterator[Line]:
             yield [Span(reference, "bold")]
             yield from error_lines(image.error)
             yield []
+        if taken := [line for recipe in image.recipes for line in taken_lines(recipe)]:
+            yield from ([Span(reference, "bold")], *taken, [])
     keys = dict.fromkeys((each.name, each.platform) for image in report.images for each in image.recipes)
     columns = [
-        {(each.name, each.platform): outcome_span(each.outcome) for each in image.recipes}
+        {(each.name, each.platform): _recipe_outcome(each) for each in image.recipes}
         for image in report.images
     ]
     rows: list[Line] = [[Span(title, "bold") for title in ("recipe", *map(_shortened, references))]]
@@ -66,6 +75,7 @@ def plan_summary(report: ImagesReport) -> Iterator[Line]:
         rows.append([" ".join(filter(None, key)), *cells])
     if keys:
         yield from table(rows)
+    yield from warning_lines(recipe for image in report.images for recipe in image.recipes)
 
 
 def _shortened(reference: str) -> str:
@@ -75,7 +85,7 @@ def _shortened(reference: str) -> str:
 def recipe_lines(recipe: RecipeReport) -> Iterator[Line]:
     packages = ", ".join(f"{name} {version}" for name, version in recipe.packages.items())
     facts = "  ".join(filter(None, (recipe.platform, packages)))
-    yield [Span(recipe.name, "bold"), "  ", outcome_span(recipe.outcome), "  ", Span(facts, "dim")]
+    yield [Span(recipe.name, "bold"), "  ", _recipe_outcome(recipe), "  ", Span(facts, "dim")]
     if recipe.outcome.ok:
         yield from block(recipe.detail, "  ")
     if recipe.outcome is not Outcome.APPLIED or len(recipe.edits) > 1:
@@ -87,6 +97,7 @@ def recipe_lines(recipe: RecipeReport) -> Iterator[Line]:
             for edit in recipe.edits
         ]
         yield from table(places, "  ")
+    yield from taken_lines(recipe)
     yield from diff_lines(recipe.diff)
 
 

@@ -44,6 +44,10 @@ class CommandFollower:
         self._doubts = doubts
         self._steps = 0
         self._unfollowed = ""
+        self.launchers: list[Process] = []
+        """The programs that were only seen through, each with its own arguments."""
+        self.passed_over: list[Process] = []
+        """The programs that could not be read, and were taken to start no server."""
 
     def pythons_of(self, process: Process) -> list[Process]:
         self._steps, self._unfollowed = 0, ""
@@ -131,6 +135,7 @@ class CommandFollower:
     def _unreadable(self, process: Process, path: str, may_serve: bool) -> list[Process]:
         """A compiled program, or one that is mounted later: a wrapper, or a server of its environment."""
         if not may_serve:
+            self.passed_over.append(process)
             return []
         folder, name = posixpath.split(path)
         if managers.is_environment(self._files, posixpath.dirname(folder)):
@@ -150,7 +155,11 @@ class CommandFollower:
         """Wrappers differ in their options, but each is followed by the first word that is a program."""
         for at, word in enumerate(process.words[1:], 1):
             if word in SHELLS or (not word.startswith("-") and process.which(self._files, word)):
+                self.launchers.append(process.running(*process.words[:at]))
+                if word.endswith(".py"):
+                    self.launchers.append(process)
                 return self._follow(process.running(*process.words[at:]), lasting)
+        self.launchers.append(process)
         return [process.running()]
 
     def _managed(self, process: Process, lasting: bool) -> list[Process]:

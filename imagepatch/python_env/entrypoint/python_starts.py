@@ -1,22 +1,21 @@
 """The ways in which an image's server may start Python."""
 
 import posixpath
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from imagepatch.errors import UsageError
 from imagepatch.python_env.entrypoint.accounts import Account
-from imagepatch.python_env.entrypoint.commands import CommandFollower
-from imagepatch.python_env.entrypoint.environment_managers import is_environment, option
-from imagepatch.python_env.entrypoint.process import Doubts, Process
+from imagepatch.python_env.entrypoint.commands import MAX_BIN_SCRIPT_BYTES, SHELLS, CommandFollower
+from imagepatch.python_env.entrypoint.environment_managers import is_environment
+from imagepatch.python_env.entrypoint.process import PYTHON_NAME, Doubts, Process
 from imagepatch.python_env.launch import DEFAULT_PATH, Launch
-from imagepatch.python_env.lookup import find_named, is_file, is_folder, resolved
+from imagepatch.python_env.lookup import find_named, is_file, is_folder, resolved, text_of
 from imagepatch.support import Files
 
 SERVER_PROGRAMS = ("vllm", "sglang")
-# They put the working directory first, or run a second Python that may.
-LAUNCHERS = ("uvicorn", "gunicorn", "hypercorn", "granian", "fastapi", "serve", "torchrun", "accelerate")
-# With these, uvicorn and gunicorn put another folder first.
-FOLDER_OPTIONS = ("--app-dir", "--chdir", "--pythonpath")
+_FIRST_IMPORT = re.compile(r"^\s*from (?!__future__)(\w+)[\w.]* import", re.MULTILINE)
 IMPORT_FLAGS = "IEsSP"
 
 
@@ -33,6 +32,11 @@ class Start:
     pycache_prefix: str = ""
     code: str = ""
     """What follows `-c`."""
+    package: str = ""
+    """The top-level package that `-m` or a console script runs."""
+    arguments: tuple[str, ...] = ()
+    launcher: str = ""
+    """Set where `head` is only a folder that this program may put first."""
 
     def variable(self, name: str) -> str:
         """A PYTHON* variable, unless the flags say to ignore those."""
@@ -48,6 +52,10 @@ def server_starts(
     follower = CommandFollower(files, doubts)
     processes = follower.pythons_of(Process((*launch.entrypoint, *launch.command), env))
     starts = [start for process in reversed(processes) for start in _parsed(files, process)]
+    launchers = list(follower.launchers)
+    if not starts:
+        launchers += [each for each in follower.passed_over if any(w.endswith(".py") for w in each.words)]
+    starts += [inner for start in starts for inner in _started_by(files, follower, start)]
     if python:
         starts = _named(files, follower, python, starts, processes)
         doubts.interpreter.clear()
@@ -55,8 +63,47 @@ def server_starts(
         starts = [start for process in processes for start in _guessed(files, follower, process)]
         if not launch.is_known:
             starts += _of_each_environment(files, processes[0])
-    distinct = {repr(replace(start, process=start.process.running())): start for start in starts}
+    starts += [other for start in starts for other in _launched(files, start, launchers)]
+    distinct: dict[str, Start] = {}
+    for start in starts:
+        plain = replace(start, process=start.process.running(), package="", arguments=(), launcher="")
+        distinct.setdefault(repr(plain), start)
     return list(distinct.values())
+
+
+def _launched(files: Files, start: Start, launchers: list[Process]) -> Iterator[Start]:
+    """Any program but a known server may run a second Python, or change the first one's import path.
+
+    So each script and folder among its arguments is in reach, and for a console script the working directory.
+    """
+    is_server = start.package in SERVER_PROGRAMS
+    name = start.package or start.script or "the program"
+    own = [] if is_server else [start.process.running(name, *start.arguments)]
+    for process in (*launchers, *own):
+        words = (word for argument in process.words[1:] for word in re.split(r"[\s=,:]+", argument))
+        paths = [process.absolute(word) for word in words if word and not word.startswith("-")]
+        heads = [posixpath.dirname(resolved(files, path) or path) for path in paths if path.endswith(".py")]
+        folders = [path for path in paths if is_folder(files, path)]
+        if process in own and start.package and not any(map(_is_program, start.arguments)):
+            folders.append(process.working_dir)
+        if process in own and start.package:
+            # A program's own checkout comes too late: by then its package is imported.
+            folders = [each for each in folders if not is_file(files, f"{each}/{start.package}/__init__.py")]
+        heads += folders
+        yield from (replace(start, head=head, launcher=process.words[0]) for head in heads)
+
+
+def _is_program(word: str) -> bool:
+    name = posixpath.basename(word)
+    return bool(PYTHON_NAME.fullmatch(name)) or name in (*SHELLS, *SERVER_PROGRAMS) or name.endswith(".sh")
+
+
+def _started_by(files: Files, follower: CommandFollower, start: Start) -> list[Start]:
+    """The command that a launcher is given, as in `ddtrace-run python -m serve`."""
+    for at, word in enumerate(() if start.package in SERVER_PROGRAMS else start.arguments):
+        if _is_program(word) and start.process.which(files, word):
+            return _starts_of(files, follower, start.process, *start.arguments[at:])
+    return []
 
 
 def _named(
@@ -72,8 +119,8 @@ def _named(
     return [start for start in starts if _identity(files, start) in identities] or named
 
 
-def _starts_of(files: Files, follower: CommandFollower, process: Process, program: str) -> list[Start]:
-    return [start for each in follower.pythons_of(process.running(program)) for start in _parsed(files, each)]
+def _starts_of(files: Files, follower: CommandFollower, process: Process, *words: str) -> list[Start]:
+    return [start for each in follower.pythons_of(process.running(*words)) for start in _parsed(files, each)]
 
 
 def _identity(files: Files, start: Start) -> tuple[str | None, str | None]:
@@ -106,14 +153,9 @@ def _of_each_environment(files: Files, process: Process) -> list[Start]:
 
 
 def _parsed(files: Files, process: Process) -> list[Start]:
-    starts = _by_own_options(files, process) if process.words else []
-    folders = filter(None, (option(process.words, name) for name in FOLDER_OPTIONS))
-    heads = [process.absolute(folder) for listed in folders for folder in listed.split(",")]
-    return starts + [replace(starts[0], head=head) for head in heads]
-
-
-def _by_own_options(files: Files, process: Process) -> list[Start]:
     """Read Python's own options. Where the rest leaves the head of the path open, both forms are given."""
+    if not process.words:
+        return []
     interpreter, *words = process.words
     start = Start(interpreter, process)
     while words and words[0].startswith("-") and words[0] != "-":
@@ -124,7 +166,9 @@ def _by_own_options(files: Files, process: Process) -> list[Start]:
         for at, letter in enumerate(word[1:], 2):
             if letter in "cm":
                 code = word[at:] or "".join(words[:1])
-                return [replace(start, head=process.working_dir, code=code if letter == "c" else "")]
+                start = replace(start, head=process.working_dir, arguments=tuple(words[not word[at:] :]))
+                package = code.partition(".")[0]
+                return [replace(start, code=code) if letter == "c" else replace(start, package=package)]
             if letter in "WX":
                 value = word[at:] or (words.pop(0) if words else "")
                 if value.startswith("pycache_prefix="):
@@ -135,9 +179,16 @@ def _by_own_options(files: Files, process: Process) -> list[Start]:
     in_working_dir = replace(start, head=process.working_dir)
     if not words or words[0] == "-":
         return [in_working_dir, start]
+    start = replace(start, arguments=tuple(words[1:]))
     script = process.absolute(words[0])
     script = resolved(files, script) or script
     if is_folder(files, script) or script.endswith((".pyz", ".zip")):
         return [replace(start, head=script)]
     start = replace(start, head=posixpath.dirname(script), script=script if is_file(files, script) else None)
-    return [start, in_working_dir] if posixpath.basename(script) in LAUNCHERS else [start]
+    name = posixpath.basename(words[0])
+    if name in SERVER_PROGRAMS:
+        return [replace(start, package=name)]
+    if posixpath.dirname(process.absolute(words[0])).endswith("bin") and not name.endswith(".py"):
+        imported = _FIRST_IMPORT.search(text_of(files, script, MAX_BIN_SCRIPT_BYTES))
+        return [replace(start, package=imported[1] if imported else name)]
+    return [start]

@@ -1,0 +1,158 @@
+"""What later changes made of the places that a fix changed. Comments, layout and quotes do not count."""
+
+import io
+import keyword
+import re
+import tokenize
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from functools import lru_cache
+from itertools import chain, pairwise, takewhile
+
+from imagepatch.plan.workspace import is_python
+from imagepatch.rewrite import differences
+
+Words = tuple[str, ...]
+
+NEARBY_LINES = 40
+MAX_CONTEXT_WORDS = 12
+_DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+
+
+class Fate(IntEnum):
+    KEPT = 0
+    REWRITTEN = 1
+    """Neither the fix nor the old code stands there, so files cannot tell whether it still works."""
+    UNDONE = 2
+
+
+def fate_of_places(path: str, before: bytes, after: bytes, now: bytes) -> Fate:
+    old, fixed, latest = (code_lines(path, each) for each in (before, after, now))
+    if old == fixed:
+        old, fixed, latest = (_text_lines(each) for each in (before, after, now))
+    in_old, in_latest = _same_lines(fixed, old), _same_lines(fixed, latest)
+    untouched = [(in_old[at], at, in_latest[at]) for at in in_old if at in in_latest]
+    fate = Fate.KEPT
+    for (a, b, c), (x, y, z) in pairwise([(-1, -1, -1), *untouched, (len(old), len(fixed), len(latest))]):
+        was, made, stands = old[a + 1 : x], fixed[b + 1 : y], latest[c + 1 : z]
+        if was == made:
+            continue
+        if _is_displaced(was, made, _around(fixed, b + 1), _around(latest, c + 1)):
+            return Fate.UNDONE
+        if made == stands or (len(made) >= len(was) and _count(stands, made)):
+            continue
+        if _shows_old_code(was, made, stands):
+            return Fate.UNDONE
+        if Counter(made) - Counter(was) - Counter(stands):
+            fate = Fate.REWRITTEN
+    return fate
+
+
+def loses_names(old: Sequence[str], new: Sequence[str], fixed: Counter[str], now: Counter[str]) -> bool:
+    """Whether half or more of the names that `new` brought have gone again, or those it took are back."""
+    gains = Counter(filter(str.isidentifier, new))
+    gains.subtract(filter(str.isidentifier, old))
+    lost = [(now[name] - fixed[name]) * gain < 0 for name, gain in gains.items() if gain]
+    return 2 * sum(lost) >= len(lost) > 0
+
+
+@lru_cache(maxsize=8)
+def code_lines(path: str, content: bytes) -> list[Words]:
+    """Each statement's words. Where there is no Python to read, each line's."""
+    with suppress(SyntaxError, ValueError, tokenize.TokenError):
+        if is_python(path, content):
+            return _statements(content)
+    return _text_lines(re.sub(rb"(?m)(^|\s)(#|//)\s.*", b"", content))
+
+
+def _statements(content: bytes) -> list[Words]:
+    lines: list[list[str]] = [[]]
+    for token in tokenize.tokenize(io.BytesIO(content).readline):
+        if token.type in (tokenize.INDENT, tokenize.DEDENT):
+            lines[-1:] = [[f"<{tokenize.tok_name[token.type]}>"], []]
+        elif token.type == tokenize.NEWLINE:
+            lines.append([])
+        elif token.type not in (tokenize.COMMENT, tokenize.NL, tokenize.ENCODING, tokenize.ENDMARKER):
+            if _DEPTHS.get(token.string) == -1 and lines[-1][-1:] == [","]:
+                lines[-1].pop()
+            lines[-1].append(token.string.replace("'", '"'))
+    return [(*line, "\n") for line in lines if line not in ([], ["pass"])]
+
+
+def _text_lines(content: bytes) -> list[Words]:
+    lines = content.decode(errors="replace").split("\n")
+    return [(*re.findall(r"\w+|\S", line), "\n") for line in lines if line.strip()]
+
+
+def _same_lines(these: list[Words], those: list[Words]) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+    here = there = 0
+    for start, end, _, other_end in [*differences(these, those), (len(these), 0, 0, 0)]:
+        pairs |= {at: at - here + there for at in range(here, start)}
+        here, there = end, other_end
+    return pairs
+
+
+def _around(lines: list[Words], at: int) -> list[Words]:
+    """The lines nearby, within one definition."""
+    sides = reversed(lines[max(at - NEARBY_LINES, 0) : at]), lines[at : at + NEARBY_LINES]
+    above, below = (list(takewhile(lambda line: not {"def", "class"} & {*line[:2]}, side)) for side in sides)
+    return above[::-1] + below
+
+
+def _is_displaced(was: list[Words], made: list[Words], fixed: list[Words], latest: list[Words]) -> bool:
+    """Whether a removed line stands nearby again, or an added one has changed places with a neighbour."""
+    for line in Counter(was) - Counter(made):
+        # A call is the same call whatever follows it.
+        run = line[:-1] if line[-2:] == (")", "\n") else ("\n", *line)
+        is_telling = any(word.isidentifier() and not keyword.iskeyword(word) for word in line)
+        if is_telling and _count(("\n", *chain(*latest)), run) > _count(("\n", *chain(*fixed)), run):
+            return True
+    single = [line for line in fixed if fixed.count(line) == latest.count(line) == 1]
+    added = Counter(made) - Counter(was) if len(made) > len(was) else Counter()
+    return any(
+        latest.index(upper) > latest.index(lower)
+        for upper, lower in pairwise(single)
+        if upper in added or lower in added
+    )
+
+
+def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words]) -> bool:
+    old, new, now = (("\n", *chain(*lines)) for lines in (was, made, stands))
+    counts = Counter(new), Counter(now)
+    for start, end, new_start, new_end in differences(old, new):
+        taken, brought = old[start:end], new[new_start:new_end]
+        is_lost = loses_names(taken, brought, *counts)
+        if not taken and "\n" in brought:
+            # An added statement has no old form: it is undone when nothing stands in its place.
+            if (is_lost and len(stands) <= len(was)) or now == old:
+                return True
+            continue
+        for phrase in _phrases(old, new, start, end):
+            is_telling = is_lost or sum(map(str.isidentifier, phrase)) != 1
+            if is_telling and _count(now, phrase) > _count(new, phrase):
+                return True
+    return False
+
+
+def _phrases(old: Words, new: Words, start: int, end: int) -> Iterator[Words]:
+    """The shortest runs around `old[start:end]` that the fix did away with, each call with its arguments."""
+    if start < end:
+        start, end = start - (old[start - 1] != "\n"), end + (old[end : end + 1] != ("(",))
+    for extra in range(MAX_CONTEXT_WORDS):
+        runs = [(max(start - left, 0), end + extra - left) for left in range(extra + 1)]
+        runs = [(a, z) for a, z in runs if a < z and _count(old, old[a:z]) > _count(new, old[a:z])]
+        for first, last in runs:
+            depth = int(old[last : last + 1] == ("(",))
+            last += depth
+            while depth and last < len(old):
+                depth, last = depth + _DEPTHS.get(old[last], 0), last + 1
+            yield old[first:last]
+        if runs:
+            return
+
+
+def _count(items: Sequence[object], run: Sequence[object]) -> int:
+    return sum(items[at : at + len(run)] == run for at, item in enumerate(items) if item == run[0])
