@@ -28,7 +28,8 @@ class Fate(IntEnum):
     UNDONE = 2
 
 
-def fate_of_places(path: str, before: bytes, after: bytes, now: bytes) -> Fate:
+def fate_of_places(path: str, before: bytes, after: bytes, now: bytes, *, is_asked_for: bool) -> Fate:
+    """For a fix that `is_asked_for`, other code in place of a statement that it added is not enough."""
     old, fixed, latest = (code_lines(path, each) for each in (before, after, now))
     if old == fixed:
         old, fixed, latest = (_text_lines(each) for each in (before, after, now))
@@ -43,7 +44,7 @@ def fate_of_places(path: str, before: bytes, after: bytes, now: bytes) -> Fate:
             return Fate.UNDONE
         if made == stands or (len(made) >= len(was) and _count(stands, made)):
             continue
-        if _shows_old_code(was, made, stands):
+        if _shows_old_code(was, made, stands, is_asked_for or len(stands) <= len(was)):
             return Fate.UNDONE
         if Counter(made) - Counter(was) - Counter(stands):
             fate = Fate.REWRITTEN
@@ -119,15 +120,15 @@ def _is_displaced(was: list[Words], made: list[Words], fixed: list[Words], lates
     )
 
 
-def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words]) -> bool:
+def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words], must_stay: bool) -> bool:
     old, new, now = (("\n", *chain(*lines)) for lines in (was, made, stands))
     counts = Counter(new), Counter(now)
     for start, end, new_start, new_end in differences(old, new):
         taken, brought = old[start:end], new[new_start:new_end]
         is_lost = loses_names(taken, brought, *counts)
         if not taken and "\n" in brought:
-            # An added statement has no old form: it is undone when nothing stands in its place.
-            if (is_lost and len(stands) <= len(was)) or now == old:
+            # An added statement has no old form: it is undone when it is gone.
+            if (is_lost and must_stay) or now == old:
                 return True
             continue
         for phrase in _phrases(old, new, start, end):

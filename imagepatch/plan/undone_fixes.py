@@ -54,7 +54,9 @@ def fate_of(steps: Sequence[Step], file: PlannedFile, now: bytes | None) -> Fate
     # An edit that a later one of its own recipe builds on finds work even in the fixed file.
     needed = (step for step in steps if _has_work(step, file, now) and not _has_work(step, file, after))
     fates = [Fate.REWRITTEN if _is_refined(step, file.path, after, now) else Fate.UNDONE for step in needed]
-    return max([fate_of_places(file.path, file.before or b"", after, now), *fates])
+    # These kinds have no pattern that could find its work again.
+    strict = any(isinstance(step.edit, Patch | Write | Codemod) for step in steps)
+    return max([fate_of_places(file.path, file.before or b"", after, now, is_asked_for=strict), *fates])
 
 
 def recorded_fate(

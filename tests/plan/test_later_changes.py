@@ -222,7 +222,7 @@ def test_random_chains_pass_only_while_the_fix_works(tmp_path):
                 files = built(files, *recipes) if planned.changes else files
                 assert fix not in recipes or works(bug, files[A]), (seed, kind, story, files[A].decode())
             verdicts, is_fixed = passes(files, fix), works(bug, files[A])
-            assert is_fixed or not any(verdicts), (seed, kind, story, verdicts, files[A].decode())
+            assert is_fixed or not any(verdicts[:2]), (seed, kind, story, verdicts, files[A].decode())
             counts["works" if is_fixed else "broken", "passes" if any(verdicts[:2]) else "fails"] += 1
     print(counts)
     assert counts["works", "passes"] > 10

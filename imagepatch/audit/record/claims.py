@@ -139,6 +139,8 @@ def _checked(
                 # Only here are the recorded edits tried: nobody has asked for this fix in other places.
                 with MATCHING:
                     steps = recorded_steps(entry)
+                if file.before != file.after:
+                    steps = [step for step in steps if not step.canonical.keys() & {"insert", "import"}]
                 fate, reason = recorded_fate(record, entry, file, served.files, steps)
             problem = reason if fate is Fate.UNDONE else None
             checks += [not_run(OUTLASTS, reason, entry.name)] if fate is Fate.REWRITTEN else []
