@@ -15,7 +15,6 @@ from imagepatch.author.wanted_files import from_diff, from_edited
 from imagepatch.errors import UsageError
 from imagepatch.python_env import Environment, Launch
 from imagepatch.recipe import RecipeDocument
-from imagepatch.rewrite import parse_diff
 from imagepatch.support import MAX_FILE_BYTES, Files, Progress
 
 _WAYS = "Give --file FILE with --edited PATH, or --diff PATH, or --traceback PATH."
@@ -47,11 +46,6 @@ class Request:
         if traceback and not self._tracebacks:
             hint = 'It needs lines like `File "PATH", line N`. Servers write them to stderr: use `2>&1`.'
             raise UsageError(f"{traceback} holds no Python traceback", hint)
-        paths = [frame.path for each in self._tracebacks for frame in each.frames]
-        if diff:
-            paths += (each.old_path or each.path for each in parse_diff(self._content, 0))
-        self.wanted = {file} if file else {"/".join(path.split("/")[-2:]).lstrip("/") for path in paths}
-        """The ends of the paths that will be read."""
 
     def draft(self, heading: Heading, files: Files, launch: Launch, progress: Progress) -> Draft:
         environment = Environment(files, launch, heading.python)

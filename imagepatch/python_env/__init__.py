@@ -8,7 +8,6 @@ from imagepatch.python_env.launch import Launch
 from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, find_named, is_folder
 from imagepatch.python_env.metadata.distributions import COMMON_NAME, Distribution
 from imagepatch.python_env.other_locations import other_copies
-from imagepatch.python_env.startup_files import is_startup_file
 from imagepatch.python_env.wheels import fetch_wheels
 
 __all__ = [
@@ -24,7 +23,6 @@ __all__ = [
     "fetch_wheels",
     "find_named",
     "is_folder",
-    "is_startup_file",
     "module_name",
     "other_copies",
     "stale_bytecode",

@@ -49,7 +49,8 @@ def stale_bytecode(environment: Environment, path: str, names: Iterable[str] = (
 
 def _outlives(files: Files, compiled: str, source: str) -> bool:
     entry = files.stat(source)
-    header = (read_if_file(files, compiled) or b"")[:16]
+    known = files.stat(compiled)
+    header = (known and known.head) or (read_if_file(files, compiled) or b"")[:16]
     if entry is None or len(header) < 16:
         return False
     magic, flags, mtime, size = struct.unpack("<4I", header)

@@ -47,9 +47,9 @@ def names_in(files: Files, folder: str) -> list[str]:
 
 
 def text_of(files: Files, path: str, limit: float = math.inf) -> str:
-    """A file's text; empty when there is no such file of at most `limit` bytes."""
+    """A file's text; empty for a compiled program, or when there is no such file of at most `limit` bytes."""
     entry = entry_at(files, path)
-    if not entry or entry.kind is not Kind.FILE or entry.size > limit:
+    if not entry or entry.kind is not Kind.FILE or entry.size > limit or entry.head.startswith(b"\x7fELF"):
         return ""
     return files.read(real_path(files, path)).decode("utf-8-sig", "surrogateescape")
 

@@ -31,13 +31,14 @@ from imagepatch.support.staging import (
     check_writable,
     disk_errors,
     locked,
+    opened_folder,
     replacing,
     staged_file,
     staging_folder,
     synced,
     write_file,
 )
-from imagepatch.support.threads import ahead, in_parallel
+from imagepatch.support.threads import ahead, every, in_parallel
 from imagepatch.support.transaction import Transaction
 
 __all__ = [
@@ -67,10 +68,12 @@ __all__ = [
     "check_writable",
     "content_at",
     "disk_errors",
+    "every",
     "expand",
     "in_parallel",
     "kind_of",
     "locked",
+    "opened_folder",
     "parents",
     "read_if_file",
     "real_path",

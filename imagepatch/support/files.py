@@ -31,6 +31,8 @@ class Entry(NamedTuple):
     mtime: int = 0
     link_target: str = ""
     xattrs: tuple[tuple[str, bytes], ...] = ()
+    head: bytes = b""
+    """The first 16 bytes of a layer's binary or large file, where reading it costs a pass over the layer."""
 
 
 class Files(Protocol):
@@ -146,7 +148,7 @@ class Overlay:
             return None
         if entry is None or entry.kind is not Kind.FILE:
             entry = Entry(Kind.FILE)
-        return entry._replace(size=len(change.content), mode=change.mode or entry.mode)
+        return entry._replace(size=len(change.content), mode=change.mode or entry.mode, head=b"")
 
     def _new_names(self, folder: str) -> set[str]:
         prefix = folder.rstrip("/") + "/"

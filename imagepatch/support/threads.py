@@ -3,8 +3,8 @@
 import functools
 import queue
 import threading
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 from imagepatch.errors import SurroundingsError
@@ -39,6 +39,23 @@ def _started(target: Callable[[], None]) -> threading.Thread:
     except RuntimeError as error:
         raise SurroundingsError(str(error), "Raise the limit on memory or on processes.") from None
     return thread
+
+
+@contextmanager
+def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Repeat an action on another thread while the block runs, starting after the first wait."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            action()
+
+    thread = _started(repeat)
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join(_SECONDS_TO_STOP)
 
 
 def ahead(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:

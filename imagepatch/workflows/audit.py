@@ -1,6 +1,5 @@
 """Auditing many images: each distinct one is read once, and several at a time."""
 
-import posixpath
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from imagepatch.image import Image, ImageFiles, InRegistry, Source, Stores, pars
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import in_parallel
-from imagepatch.workflows.targets import image_files, named_files, platform_label
+from imagepatch.workflows.targets import platform_label
 
 WORKERS = 4
 
@@ -113,22 +112,11 @@ def _conclude(rows: Sequence[AuditRow], fixes_are_required: bool) -> None:
         raise UsageError("there is nothing to audit", "No image or running container is left to look at.")
 
 
-def _with_bytecode(files: set[str]) -> set[str]:
-    """Stale bytecode shows in its header, and a file that the first pass did not keep costs a second."""
-    sources = (posixpath.split(file.removesuffix(".py")) for file in files if file.endswith(".py"))
-    return files | {
-        posixpath.join(folder, "__pycache__", f"{stem}.cpython-3{minor}.pyc")
-        for folder, stem in sources
-        for minor in range(8, 16)
-    }
-
-
 class _Auditor:
     def __init__(self, stores: Stores, required: Sequence[Recipe], platform: str) -> None:
         self._stores = stores
         self._required = required
         self._platform = platform
-        self._wanted = _with_bytecode(named_files(required))
         self._layer_locks: dict[str, threading.Lock] = {}
         self._layers_read: set[str] = set()
 
@@ -186,6 +174,6 @@ class _Auditor:
                     asking.enter_context(self._layer_locks.setdefault(digest, threading.Lock()))
                     if digest not in self._layers_read:
                         held.enter_context(asking.pop_all())
-            files = image_files(self._stores, source, image, self._wanted)
+            files = self._stores.files(source, image)
             self._layers_read.update(layers)
         return files

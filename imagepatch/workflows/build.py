@@ -32,7 +32,7 @@ from imagepatch.workflows.prove import (
     prove_plan,
     recipes_to_prove,
 )
-from imagepatch.workflows.targets import image_files, named_files, plan_image, platform_label
+from imagepatch.workflows.targets import plan_image, platform_label
 
 NOTHING_BUILT = "Nothing was built."
 
@@ -106,8 +106,7 @@ def patch_image(
     stores: Stores, source: Source, base: Image, recipes: Sequence[Recipe], report: Report
 ) -> Patched:
     """The derived image, once it has passed the static proof."""
-    wanted = named_files(recipes)
-    files = image_files(stores, source, base, wanted)
+    files = stores.files(source, base)
     plan = plan_recipes(recipes, files, Launch.from_config(base.config))
     image, finished, checks = base, files, plan.checks
     changes: Changes = {}
@@ -120,7 +119,7 @@ def patch_image(
         labels = {"imagepatch.version": __version__, **record.labels(record.encode())}
         repository = source.origin.full_name if source.origin else None
         image = derive(base, files, changes, labels, _history_comment(plan), repository)
-        finished = image_files(stores, source, image, wanted)
+        finished = stores.files(source, image)
         checks = check_written(plan, finished, changes)
     report.add(plan.reports, checks, platform_label(source, base))
     if not plan.ok:

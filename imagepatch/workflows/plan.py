@@ -7,7 +7,7 @@ from imagepatch.formats import BaseReport, ErrorReport, ImagesReport, Report
 from imagepatch.image import Stores
 from imagepatch.plan import plan_recipes
 from imagepatch.recipe import Recipe
-from imagepatch.workflows.targets import named_files, open_targets
+from imagepatch.workflows.targets import open_targets
 
 
 def plan_images(
@@ -36,7 +36,7 @@ def plan_images(
 
 def _plan_one(stores: Stores, recipes: Sequence[Recipe], location: str, platform: str, row: Report) -> None:
     failure: CheckError | None = None
-    for target in open_targets(stores, location, platform, named_files(recipes)):
+    for target in open_targets(stores, location, platform):
         row.base = target.base
         plan = plan_recipes(recipes, target.files, target.launch)
         row.add(plan.reports, plan.checks, target.platform)

@@ -18,7 +18,6 @@ from imagepatch.image.model import OCI_INDEX
 from imagepatch.image.stores.all_stores import Stores
 from imagepatch.python_env.launch import Launch
 from imagepatch.support.progress import SILENT
-from imagepatch.workflows.targets import image_files
 from tests.audit.deployment import refusing_host
 from tests.audit.variants import PRICES, PYTHON, details, outcomes, shop
 from tests.proof.shop import PROBE, package, write_recipe
@@ -167,7 +166,7 @@ def test_a_container_with_other_bytes_for_a_fix_does_not_get_its_images_passes(b
     report = AttestedReport(ok=True, recipes=[recipe], checks=[Check("probe", "fix", "adds", Result.PASSED)])
     with Stores(SILENT) as stores:
         tested, same, mounted = (
-            image_files(stores, source, source.images[0], ())
+            stores.files(source, source.images[0])
             for source in map(stores.open, (built.location, built.location, built.base))
         )
         for files, result in ((same, Result.PASSED), (mounted, Result.NOT_RUN)):

@@ -21,11 +21,10 @@ from tests.support.layers import files_of, image_of, tree
 from tests.support.programs import IMAGEPATCH, imagepatch
 
 NOISE = random.Random(0).randbytes(200_000)
-LAYERS = [{f"{SITE}/app/m.py": "x = 1\n", "noise": NOISE}, {f"many/{n}": str(n) for n in range(50)}]
-
-
-def keep_all(path, entry):
-    return True
+LAYERS = [
+    {f"{SITE}/app/m.py": "x = 1\n", "noise": NOISE, "more": NOISE[1:]},
+    {f"many/{n}": str(n) for n in range(50)},
+]
 
 
 def stored_files(root):
@@ -38,7 +37,7 @@ def location(tmp_path):
 
 
 def test_a_moved_cache_is_as_warm_and_holds_no_whole_layer(private_cache, tmp_path, monkeypatch):
-    files_of(image_of(*LAYERS), wanted=["app/m.py"])
+    files_of(image_of(*LAYERS))
     assert sum(entry.size for entry in Cache().entries()) < len(NOISE) / 10
     monkeypatch.setenv("IMAGEPATCH_CACHE", str(shutil.move(private_cache, tmp_path / "restored")))
     image = image_of(*LAYERS)
@@ -56,16 +55,17 @@ def test_a_moved_cache_is_as_warm_and_holds_no_whole_layer(private_cache, tmp_pa
     ],
     ids=["emptied", "cut", "flipped", "swapped"],
 )
-@pytest.mark.parametrize("section", ["blobs", "listings", "verified"])
+@pytest.mark.parametrize("section", ["blobs", "texts", "listings", "verified"])
 def test_damaged_entries_are_misses_and_get_mended(section, damage, private_cache):
-    expected = tree(files_of(image_of(*LAYERS), keep_all))
+    expected = tree(files_of(image_of(*LAYERS)))
     paths = stored_files(private_cache / section)
     contents = [path.read_bytes() for path in paths]
     for number, path in enumerate(paths):
         path.write_bytes(damage(contents[number], contents[number - 1]))
-    for is_fetching in (True, False):
+    is_harmless = section == "texts" and sorted(path.read_bytes() for path in paths) == sorted(contents)
+    for is_fetching in (not is_harmless, False):  # a pack under another's name still says what it holds
         image = image_of(*LAYERS)
-        assert tree(files_of(image, keep_all)) == expected
+        assert tree(files_of(image)) == expected
         assert bool(image.blobs.served) is is_fetching
 
 
@@ -76,7 +76,7 @@ def test_a_cache_that_cannot_be_written_costs_one_note_and_no_second_fetch(tmp_p
     progress = Progress()
     progress.note = notes.append
     image = image_of(*LAYERS)
-    assert files_of(image, keep_all, progress).read("/noise") == NOISE
+    assert files_of(image, progress).read(f"/{SITE}/app/m.py") == b"x = 1\n"
     assert len(image.blobs.served) == len(LAYERS)
     assert ["cannot be written" in note for note in notes] == [True]
 
@@ -100,7 +100,7 @@ def hook(event, arguments):
     if event == "os.rename" and next(count) == int(sys.argv[1]):
         os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(hook)
-files_of(image_of(*LAYERS), wanted=["m.py"])
+files_of(image_of(*LAYERS))
 """
 
 
@@ -142,17 +142,20 @@ def test_two_views_share_one_listing_in_memory():
     views, held = [], []
     tracemalloc.start()
     for _ in range(2):
-        views.append(ImageFiles(image, cache, Progress(), keep_all))
+        views.append(ImageFiles(image, cache, Progress()))
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[0] < 10_000 * 100
     assert held[1] < 1.2 * held[0]
 
 
-def test_a_run_keeps_the_cache_under_its_limit(monkeypatch):
+def test_a_run_ends_under_the_limit_with_what_it_used(tmp_path, monkeypatch):
     monkeypatch.setenv("IMAGEPATCH_CACHE_LIMIT", "20K")
-    assert files_of(image_of(*LAYERS), keep_all).read("/noise") == NOISE
+    location = write_layout(tmp_path / "base", [*LAYERS, {"unused.txt": NOISE.hex()}])
+    assert imagepatch("cat", "--image", location, "/many/7").stdout == "7"
     assert sum(entry.size for entry in Cache().entries()) <= 20 << 10
+    again = imagepatch("cat", "--image", location, "/many/8")
+    assert (again.stdout, again.stderr) == ("8", "/many/8\n")
 
 
 def test_pruning_takes_what_was_used_longest_ago():
@@ -169,7 +172,9 @@ def test_pruning_takes_what_was_used_longest_ago():
 def test_a_digest_cannot_name_a_path_outside(private_cache):
     (private_cache / "secret").write_text("secret")
     (private_cache / "blobs").mkdir()
-    assert not Cache().has_blob("sha256:../secret")
+    os.utime(private_cache / "secret", (1, 1))
+    assert Cache().get_blob("sha256:../secret") is None
+    assert (private_cache / "secret").stat().st_mtime == 1
 
 
 def test_sizes():
@@ -198,5 +203,5 @@ def test_the_command_shows_and_prunes_only_the_caches_own_files(private_cache):
     assert (shown["sections"][LISTINGS]["entries"], shown["freed"]) == (2, 0)
     assert shown["bytes"] > len(NOISE)
     assert "cache` takes" in imagepatch("cache", "--keep", "1M", exits=2).stderr
-    assert "Pruned 5 entries" in imagepatch("cache", "prune").stdout
+    assert "Pruned 7 entries" in imagepatch("cache", "prune").stdout
     assert stored_files(private_cache) == strangers

@@ -26,8 +26,6 @@ class Layout:
     env: list = field(default_factory=list)
     working_dir: str = "/"
     user: str = ""
-    extra_reads: int = 0
-    """Of files that `is_startup_file` leaves out, as so few images need them."""
 
 
 def demo(root):
@@ -239,10 +237,10 @@ LAYOUTS = {
         env=[VENV_PATH, "PYTHONPATH=/app/src"],
     ),
     "a pkgutil namespace": Layout(
-        {"/app/src/demo/__init__.py": EXTEND_PATH}, SITE, env=["PYTHONPATH=/app/src"], extra_reads=1
+        {"/app/src/demo/__init__.py": EXTEND_PATH}, SITE, env=["PYTHONPATH=/app/src"]
     ),
     "a zip without the package": Layout(
-        {"/app/x.zip": zipped({"x.py": ""})}, SITE, env=["PYTHONPATH=/app/x.zip"], extra_reads=1
+        {"/app/x.zip": zipped({"x.py": ""})}, SITE, env=["PYTHONPATH=/app/x.zip"]
     ),
     "a package that is a link": Layout(
         venv(with_demo=False) | SRC | {f"{VENV_SITE}/demo": symlink("/app/src/demo")},

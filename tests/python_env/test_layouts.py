@@ -36,7 +36,7 @@ def check(containers, tmp_path_factory):
         found = Environment(files, Launch.from_config({"config": config})).locate("demo/core.py")
         assert imported == f"{layout.serves}/demo/core.py"
         assert getattr(found, "path", found) == imported
-        assert len(files.passes) - len(set(files.passes)) == layout.extra_reads
+        assert len(files.passes) == len(set(files.passes)), "a layer was read twice"
 
     return check
 

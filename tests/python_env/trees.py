@@ -9,7 +9,6 @@ from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.model import Image
 from imagepatch.python_env.environment import Environment
 from imagepatch.python_env.launch import Launch
-from imagepatch.python_env.startup_files import is_startup_file
 from imagepatch.support.progress import SILENT
 from tests.support.images import Member, digest_of, layer, symlink
 
@@ -62,7 +61,7 @@ def image_files(*layers, cache=None):
     ]
     config = {"rootfs": {"type": "layers", "diff_ids": list(blobs.by_digest)}}
     image = Image(json.dumps({"layers": descriptors}).encode(), json.dumps(config).encode(), blobs)
-    files = ImageFiles(image, Cache(cache), SILENT, is_startup_file)
+    files = ImageFiles(image, Cache(cache), SILENT)
     files.passes = blobs.opened
     return files
 

@@ -71,8 +71,8 @@ def descriptor_of(media_type, content, **fields):
     return {"mediaType": media_type, "digest": digest_of(content), "size": len(content), **fields}
 
 
-def files_of(image, keep=lambda path, entry: False, progress=SILENT, **options):
-    return ImageFiles(image, Cache(), progress, keep, **options)
+def files_of(image, progress=SILENT, **options):
+    return ImageFiles(image, Cache(), progress, **options)
 
 
 def view(*layers, **options):

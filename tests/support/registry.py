@@ -75,7 +75,7 @@ class Registry:
                 if "urls" not in blob:
                     upload = self._send("POST", f"/v2/{name}/blobs/uploads/")[1]["Location"]
                     put(f"{upload}&digest={blob['digest']}", content_of(blob), "application/octet-stream")
-            put(f"/v2/{name}/manifests/{target}", content_of(descriptor), descriptor["mediaType"])
+            self.put_manifest(name, target, content_of(descriptor), descriptor["mediaType"])
 
         top = [
             entry
@@ -84,6 +84,12 @@ class Registry:
         ][-1]
         push_manifest(top, tag)
         return top["digest"]
+
+    def put_manifest(self, name, tag, content, media_type):
+        status, _, body = self._send(
+            "PUT", f"/v2/{name}/manifests/{tag}", content, {"Content-Type": media_type}
+        )
+        assert status == 201, body
 
     def tags(self, repository):
         status, _, body = self._send("GET", f"/v2/{repository.removeprefix(self.host + '/')}/tags/list")

@@ -19,7 +19,7 @@ from imagepatch.formats import (
 )
 from imagepatch.image import Cache, Image, ImageFiles
 from imagepatch.plan import content_before
-from imagepatch.python_env import Environment, Launch, bytecode_of, is_startup_file, with_implied_changes
+from imagepatch.python_env import Environment, Launch, bytecode_of, with_implied_changes
 from imagepatch.support import (
     MAX_FILE_BYTES,
     Change,
@@ -74,7 +74,7 @@ def _first_layers(files: ImageFiles, cache: Cache, progress: Progress) -> Callab
         config = image.config | {"rootfs": {"type": "layers", "diff_ids": image.diff_ids[:count]}}
         part = Image(json.dumps(manifest).encode(), json.dumps(config).encode(), image.blobs)
         # The whole image's listings were verified already, which is what `read_file` tells the view.
-        return ImageFiles(part, cache, progress, is_startup_file, (), lambda path: _small_file(files, path))
+        return ImageFiles(part, cache, progress, lambda path: _small_file(files, path))
 
     return view
 

@@ -38,7 +38,7 @@ def command(
         from imagepatch.workflows import open_target, read_serving_copy
 
         with Stores(progress, insecure_registry or ()) as stores:
-            path, content = read_serving_copy(open_target(stores, image, platform, [file]), file, python)
+            path, content = read_serving_copy(open_target(stores, image, platform), file, python)
         progress.note(path)
         if sys.stdout.isatty():
             write(block(content.decode(errors="backslashreplace")), sys.stdout)

@@ -62,7 +62,7 @@ def command(
 
         request = Request(file, edited, diff, traceback, only or (), strip, name)
         with Stores(progress, insecure_registry or ()) as stores:
-            target = open_target(stores, image, platform, request.wanted)
+            target = open_target(stores, image, platform)
             heading = Heading(target.base.reference, name, summary, python)
             draft = request.draft(heading, target.files, target.launch, progress)
         for note in draft.notes:

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 from rich import progress as rich_progress
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Column
+from rich.text import Text
 
 from imagepatch.cli.render.terminal import escaped, split_lines
 from imagepatch.support import Progress, Task
@@ -18,6 +20,7 @@ class Bars(Progress):
             rich_progress.TextColumn("{task.description}", markup=False),
             rich_progress.BarColumn(bar_width=24),
             rich_progress.TaskProgressColumn(),
+            _BytesColumn(),
             rich_progress.TimeElapsedColumn(),
             rich_progress.TextColumn(
                 "{task.fields[status]}", style="dim", markup=False, table_column=Column(no_wrap=True, ratio=1)
@@ -46,6 +49,11 @@ class Bars(Progress):
     def close(self) -> None:
         if self._bars.live.is_started:
             self._bars.stop()
+
+
+class _BytesColumn(rich_progress.ProgressColumn):
+    def render(self, task: rich_progress.Task) -> Text:
+        return Text(decimal(int(task.completed)) if task.completed else "")
 
 
 class _Bar(Task):

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from rich.filesize import decimal
 
 from imagepatch.cli.render.terminal import inert, split_lines
-from imagepatch.support import Progress, Task
+from imagepatch.support import Progress, Task, every
 
 SECONDS_BETWEEN_LINES = 10
 
@@ -42,23 +42,30 @@ class _Lines(Progress):
     @contextmanager
     def task(self, title: str, total_bytes: int | None = None) -> Iterator[Task]:
         self.note(f"{title} ({decimal(total_bytes)})" if total_bytes else title)
-        yield _LineTask(self, title, total_bytes)
+        task = _LineTask(title, total_bytes)
+        # By the clock, so that a log also moves while the work waits.
+        with every(SECONDS_BETWEEN_LINES, lambda: self.note(task.line())):
+            yield task
 
 
 class _LineTask(Task):
-    def __init__(self, lines: _Lines, title: str, total_bytes: int | None) -> None:
-        self._lines, self._title, self._total = lines, title, total_bytes
+    def __init__(self, title: str, total_bytes: int | None) -> None:
+        self._title, self._total = title, total_bytes
         self._done = 0
-        self._started = self._said = time.monotonic()
+        self._status = ""
+        self._started = time.monotonic()
         self._lock = threading.Lock()
 
     def advance(self, byte_count: int) -> None:
         with self._lock:
             self._done += byte_count
-        self.status(decimal(self._done) + (f" of {decimal(self._total)}" if self._total else ""))
 
     def status(self, text: str) -> None:
-        now = time.monotonic()
-        if now - self._said >= SECONDS_BETWEEN_LINES:
-            self._said = now
-            self._lines.note(f"{self._title}, {now - self._started:.0f} s: {text}")
+        self._status = text
+
+    def line(self) -> str:
+        total = f" of {decimal(max(self._total, self._done))}" if self._total else ""
+        parts = filter(None, [decimal(self._done) + total if self._done else "", self._status])
+        return f"{self._title}, {time.monotonic() - self._started:.0f} s: {'; '.join(parts)}".removesuffix(
+            ": "
+        )

@@ -71,19 +71,29 @@ class Cursor:
 
 def decompressed(blob: Iterator[bytes]) -> Iterator[bytes]:
     """The tar in a gzip, zstd or plain blob. Neither takes nor gives an empty chunk."""
-    start = b""
-    while len(start) < 16 and (chunk := next(blob, b"")):
-        start += chunk
-    whole = itertools.chain([start] if start else [], blob)
+    start, whole = peeked(blob)
     for magic, name in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise LayerError(f"it is compressed with {name}; only gzip and zstd are read")
-    if start.startswith(GZIP):
-        yield from _gunzipped(whole)
-    elif start.startswith(ZSTD) or (start[1:4] == b"\x2a\x4d\x18" and start[0] >> 4 == 5):
-        yield from _unzstded(whole)  # the second magic is that of a skippable frame
-    else:
+    if not is_compressed(start):
         yield from whole
+    elif start.startswith(GZIP):
+        yield from _gunzipped(whole)
+    else:
+        yield from _unzstded(whole)
+
+
+def peeked(blob: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Enough of the start to tell the compression, and the whole blob again."""
+    start = b""
+    while len(start) < 16 and (chunk := next(blob, b"")):
+        start += chunk
+    return start, itertools.chain([start] if start else [], blob)
+
+
+def is_compressed(start: bytes) -> bool:
+    is_skippable_zstd_frame = start[1:4] == b"\x2a\x4d\x18" and start[0] >> 4 == 5
+    return start.startswith((GZIP, ZSTD, *_UNSUPPORTED)) or is_skippable_zstd_frame
 
 
 def _gunzipped(blob: Iterator[bytes]) -> Iterator[bytes]:

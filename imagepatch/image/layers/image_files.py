@@ -3,11 +3,13 @@
 import builtins
 import functools
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from imagepatch.image.cache import Cache
 from imagepatch.image.layers.layer_cache import LayerCache
+from imagepatch.image.layers.listing import Budget
 from imagepatch.image.layers.member import (
     FILE,
     IMPLICIT_FOLDER,
@@ -18,9 +20,11 @@ from imagepatch.image.layers.member import (
     key_of,
 )
 from imagepatch.image.layers.merge import LayerMember, LayerStack
-from imagepatch.image.layers.scan import Keep, Selection, Stream, layer_errors, reread
+from imagepatch.image.layers.scan import Stream, layer_errors, reread
 from imagepatch.image.model import Image
 from imagepatch.support import MAX_FILE_BYTES, Entry, Progress, sha256, too_large
+
+_NEIGHBOURS_BYTES = 32 << 20
 
 
 class LayerEntries(NamedTuple):
@@ -34,8 +38,7 @@ class LayerEntries(NamedTuple):
 class ImageFiles:
     """Provides `Files`. Making one reads every layer that the cache has no listing for.
 
-    `keep` and `wanted` (path suffixes) choose the files that such a pass leaves in the cache. `read_file`
-    is for an engine that holds the image: it reads one file cheaply, or returns None.
+    `read_file` is for an engine that holds the image: it reads one file cheaply, or returns None.
     """
 
     def __init__(
@@ -43,19 +46,18 @@ class ImageFiles:
         image: Image,
         cache: Cache,
         progress: Progress,
-        keep: Keep,
-        wanted: Collection[str] = (),
         read_file: Callable[[str], bytes | None] | None = None,
         is_remote: bool = False,
     ) -> None:
         self.image = image
         self._cache = cache
         self._progress = progress
-        self._selection = Selection(keep, wanted)
+        self._rescanned: set[int] = set()
+        self._reread: set[int] = set()
         self._read_file = read_file
         self._is_remote = is_remote
-        layers = LayerCache(cache, progress, self._selection)
-        listings = layers.listings(image, engine_verified=read_file is not None, is_remote=is_remote)
+        self._layers = LayerCache(cache, progress)
+        listings = self._layers.listings(image, engine_verified=read_file is not None, is_remote=is_remote)
         self._stack = LayerStack()
         self._stat = functools.lru_cache(maxsize=4096)(self._stack.stat)
         for descriptor, listing in zip(image.layers, listings, strict=True):
@@ -76,13 +78,15 @@ class ImageFiles:
             raise too_large(path, member.size)
         if not member.size:
             return b""
-        if content := self._cache.get_blob(member.digest):
+        content = None if member.head else self._layers.texts.get(member.sha256)
+        if content := content or self._cache.get_blob(member.digest):
             return content
         # A container shows its own /etc/hosts and the like, so the engine's answer may be another file.
         if self._read_file and (content := self._read_file(path)) and sha256(content) == member.digest:
             self._cache.put_blob(content)
             return content
-        return self._read_again(layer if member.content_layer is None else member.content_layer, member)
+        index = layer if member.content_layer is None else member.content_layer
+        return self._restored(index, member) or self._read_again(index, member)
 
     def find(self, name: str) -> builtins.list[str]:
         """Every visible path with this last name, sorted."""
@@ -113,37 +117,42 @@ class ImageFiles:
             raise FileNotFoundError(path)
         return found
 
+    def _restored(self, index: int, needed: Member) -> bytes | None:
+        """A text file's pack was pruned or damaged. One more scan brings back all that its layer lost."""
+        if needed.head or index in self._rescanned:
+            return None
+        self._rescanned.add(index)
+        with self._stream(index, f"reading layer {index + 1} again") as stream:
+            self._layers.add(stream, self.image.layers[index], self.image.diff_ids[index], Budget())
+        return self._layers.texts.get(needed.sha256)
+
     def _read_again(self, index: int, needed: Member) -> bytes:
-        """Stream one layer up to a file, keeping what else is likely to be asked for."""
-        descriptor = self.image.layers[index]
+        """Stream one layer up to a file. From the second time on, the files beside it are taken too."""
+        members = {each.offset: each for each in self._neighbours(index, needed) if index in self._reread}
+        members[needed.offset] = needed
+        self._reread.add(index)
 
         def read(stream: Stream) -> bytes:
             result = b""
-            for member, content in reread(stream, self._worth_reading_with(index, needed)):
+            for member, content in reread(stream, map(members.__getitem__, sorted(members))):
                 self._cache.put_blob(content)
-                if member.offset == needed.offset:
+                if member is needed:
                     result = content
             return result
 
-        title = f"reading {needed.path} from layer {index + 1}"
-        with self._progress.task(title, descriptor.size) as task, layer_errors(descriptor.digest):
-            open_blob = functools.partial(self.image.blobs.open_blob, descriptor)
-            stream = Stream(open_blob, descriptor.size, task, threading.Event(), self._is_remote)
-            result = stream.read_with(read)
-        self._cache.settle(self._progress)
-        return result
+        with self._stream(index, f"reading {needed.path} from layer {index + 1}") as stream:
+            return stream.read_with(read)
 
-    def _worth_reading_with(self, index: int, needed: Member) -> builtins.list[Member]:
-        """The pass goes on to the layer's last wanted file, so that a recipe for many files costs one."""
-        chosen = {needed.offset: needed}
-        end = needed.offset
-        for named in self._stack.layers[index].members():
-            member = self._stack.followed(LayerMember(index, named))
-            if member.sha256 and member.content_layer in (None, index):
-                path = member.path
-                is_wanted = path.endswith(self._selection.wanted) and self.stat(path) is not None
-                is_chosen = is_wanted or self._selection.keep(path, member.entry())
-                if is_chosen and not self._cache.has_blob(member.digest):
-                    chosen[member.offset] = member
-                    end = max(end, member.offset) if is_wanted else end
-        return [chosen[offset] for offset in sorted(chosen) if offset <= end]
+    def _neighbours(self, index: int, needed: Member) -> Iterator[Member]:
+        for member in self._stack.layers[index].children(needed.key.partition(b"\0")[0]):
+            is_near = abs(member.offset - needed.offset) < _NEIGHBOURS_BYTES
+            if member.head and is_near and member.content_layer in (None, index):
+                yield member
+
+    @contextmanager
+    def _stream(self, index: int, title: str) -> Iterator[Stream]:
+        blob = self.image.layers[index]
+        with self._progress.task(title, blob.size) as task, layer_errors(blob.digest):
+            open_blob = functools.partial(self.image.blobs.open_blob, blob)
+            yield Stream(open_blob, blob.size, task, threading.Event(), self._is_remote)
+        self._cache.settle(self._progress)

@@ -1,4 +1,4 @@
-"""What the cache knows of layers: their listings and chosen files. What it lacks is scanned and added.
+"""What the cache knows of layers: their listings and text files. What it lacks is scanned and added.
 
 A listing is stored under its diff ID, so images share it whatever their source or compression. A config
 may lie about a diff ID, so the cache also notes each blob that was seen to inflate to one.
@@ -6,18 +6,21 @@ may lie about a diff ID, so the cache also notes each blob that was seen to infl
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from weakref import WeakValueDictionary
 
 from imagepatch.image.cache import LISTINGS, VERIFIED, Cache
+from imagepatch.image.layers.census import Census, Tally
 from imagepatch.image.layers.decompress import LayerError
 from imagepatch.image.layers.listing import Budget, Listing
-from imagepatch.image.layers.scan import Scanned, Selection, Stream, layer_errors, scan
+from imagepatch.image.layers.scan import Scanned, Stream, layer_errors, scan
+from imagepatch.image.layers.texts import TextKeeper, texts_in
 from imagepatch.image.model import Descriptor, Image, Reader
 from imagepatch.support import Progress, Task, in_parallel
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise it whenever a listing's encoding or meaning changes."""
 
 _WORKERS = min(max(os.cpu_count() or 1, 3), 6)
@@ -30,10 +33,10 @@ Layer = tuple[Descriptor, str]
 
 
 class LayerCache:
-    def __init__(self, cache: Cache, progress: Progress, selection: Selection) -> None:
+    def __init__(self, cache: Cache, progress: Progress) -> None:
         self.cache = cache
         self.progress = progress
-        self.selection = selection
+        self.texts = texts_in(cache)
 
     def listing(self, diff_id: str) -> Listing | None:
         listing = _IN_USE.get((self.cache, diff_id))
@@ -55,29 +58,52 @@ class LayerCache:
                 listings[blob, diff_id] = listing
                 budget.spend(listing.contents.count, sum(listing.contents.block_sizes))
 
+        def stream_of(blob: Descriptor, task: Task, stop: threading.Event) -> Stream:
+            return Stream(partial(image.blobs.open_blob, blob), blob.size, task, stop, is_remote)
+
         def add(layer: Layer, stop: threading.Event) -> Listing:
-            stream = Stream(partial(image.blobs.open_blob, layer[0]), layer[0].size, task, stop, is_remote)
-            return self._add_checked(stream, *layer, Budget(budget))
+            blob, diff_id = layer
+            report = partial(census.consider, blob.size)
+            return self.add(stream_of(blob, task, stop), blob, diff_id, Budget(budget), report)
 
         if missing := [layer for layer in dict.fromkeys(layers) if layer not in listings]:
             missing.sort(key=lambda layer: -layer[0].size)  # the largest decides when the work ends
             title = f"reading {len(missing)} of {len(layers)} layers"
+            census = Census(
+                [(blob.size, stream_of(blob, Task(), threading.Event()).chunks) for blob, _ in missing],
+                sum(listing.contents.count for listing in listings.values()),
+            )
             with self.progress.task(title, sum(blob.size for blob, _ in missing)) as task:
                 listings.update(zip(missing, in_parallel(add, missing, _WORKERS), strict=True))
             self.cache.settle(self.progress)
         return [listings[layer] for layer in layers]
 
-    def add_unnamed(self, reader: Reader, size: int, task: Task) -> None:
-        """Add a layer that comes without its digests, as in `docker save`. Settle the cache afterwards."""
-        stream = Stream(lambda: nullcontext(reader), size, task, threading.Event())
-        with layer_errors("in the saved image"):
-            scanned = scan(stream, self.selection, Budget())
-        self._store(scanned, Descriptor("", scanned.digest, size))
+    def add_unnamed(self, reader: Reader, size: int, task: Task) -> str:
+        """Add a layer that comes without its digests, as in `docker save`, and return its diff ID.
 
-    def _add_checked(self, stream: Stream, blob: Descriptor, diff_id: str, share: Budget) -> Listing:
+        Settle the cache afterwards.
+        """
+        stream = Stream(lambda: nullcontext(reader), size, task, threading.Event())
+        keeper = TextKeeper(self.texts)
+        with layer_errors("in the saved image"):
+            scanned = scan(stream, keeper, Budget(), lambda _: None)
+        self._store(scanned, keeper, Descriptor("", scanned.digest, size))
+        return scanned.diff_id
+
+    def add(
+        self,
+        stream: Stream,
+        blob: Descriptor,
+        diff_id: str,
+        share: Budget,
+        report: Callable[[Tally], None] = lambda _: None,
+    ) -> Listing:
+        """Scan a layer and check both of its digests. Settle the cache afterwards."""
+        keeper = TextKeeper(self.texts)
+
         def checked_scan(stream: Stream) -> Scanned:
             share.give_back()
-            scanned = scan(stream, self.selection, share)
+            scanned = scan(stream, keeper, share, report)
             if scanned.digest != blob.digest:
                 raise LayerError(f"its bytes have another digest, {scanned.digest}")
             return scanned
@@ -86,13 +112,12 @@ class LayerCache:
             scanned = stream.read_with(checked_scan)
             if scanned.diff_id != diff_id:
                 raise LayerError(f"its diff ID is {scanned.diff_id}, where the config says {diff_id}")
-        self._store(scanned, blob)
+        self._store(scanned, keeper, blob)
         return scanned.listing
 
-    def _store(self, scanned: Scanned, blob: Descriptor) -> None:
+    def _store(self, scanned: Scanned, keeper: TextKeeper, blob: Descriptor) -> None:
         """The listing goes last, so that a run killed midway never leaves one without its files."""
-        for content in scanned.kept:
-            self.cache.put_blob(content)
+        keeper.flush()
         self.cache.put(VERIFIED, _pair(blob, scanned.diff_id))
         self.cache.put(LISTINGS, f"{_FORMAT} {scanned.diff_id}", *scanned.listing.to_parts())
         _IN_USE[self.cache, scanned.diff_id] = scanned.listing

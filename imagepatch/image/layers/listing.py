@@ -36,6 +36,15 @@ _BY_KEY = attrgetter("key")
 _DECODER = msgspec.msgpack.Decoder(list[Member])
 
 
+class TooManyEntriesError(SurroundingsError):
+    def __init__(self) -> None:
+        super().__init__(
+            f"the image is over the limit of {MAX_ENTRIES:,} entries,"
+            f" or of {MAX_LISTING_BYTES >> 20} MiB for their names and attributes",
+            "Check that this is the image you mean, and move data sets out of it into a volume.",
+        )
+
+
 class Budget:
     """The limits that all the layers of an image share."""
 
@@ -55,11 +64,7 @@ class Budget:
         if self._whole:
             self._whole.spend(entries, byte_count)
         if self._entries > MAX_ENTRIES or self._bytes > MAX_LISTING_BYTES:
-            raise SurroundingsError(
-                f"the image is over the limit of {MAX_ENTRIES:,} entries,"
-                f" or of {MAX_LISTING_BYTES >> 20} MiB for their names and attributes",
-                "Check that this is the image you mean, and move data sets out of it into a volume.",
-            )
+            raise TooManyEntriesError
 
 
 class _Contents(msgspec.Struct):
@@ -67,6 +72,7 @@ class _Contents(msgspec.Struct):
     block_sizes: list[int] = []
     count: int = 0
     weight: int = 0
+    tar_size: int = 0
     has_implicit_folders: bool = False
     depends_on_order: bool = False
     """It names a path twice, or the like, so only applying its members one by one tells what it means."""
@@ -143,9 +149,9 @@ class ListingBuilder:
         self._has_hard_links |= member.type == HARD_LINK
         self._append(member)
 
-    def finish(self) -> Listing:
+    def finish(self, tar_size: int) -> Listing:
         self._end_run()
-        contents = _Contents(weight=self._weight)
+        contents = _Contents(weight=self._weight, tar_size=tar_size)
         blocks: list[bytes | memoryview] = []
         merged = heapq.merge(*map(_drained, self._runs), key=_BY_KEY)
         for members in _in_blocks(_noting_oddities(merged, contents)):

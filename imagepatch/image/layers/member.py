@@ -26,6 +26,8 @@ class Member(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     size: int = 0
     sha256: bytes = b""
     """Of a file that is neither empty nor too large to read."""
+    head: bytes = b""
+    """The start of such a file, unless the cache keeps it whole."""
     link: bytes = b""
     """A symlink's text, or the key of a hard link's target."""
     xattrs: tuple[tuple[bytes, bytes], ...] = ()
@@ -43,7 +45,8 @@ class Member(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     def entry(self) -> Entry:
         target = decode_name(self.link) if self.type == SYMLINK else ""
         xattrs = tuple((decode_name(name), value) for name, value in self.xattrs) if self.xattrs else ()
-        return Entry(_KINDS[self.type], self.mode, self.uid, self.gid, self.size, self.mtime, target, xattrs)
+        kind = _KINDS[self.type]
+        return Entry(kind, self.mode, self.uid, self.gid, self.size, self.mtime, target, xattrs, self.head)
 
 
 def key_of(path: bytes) -> bytes:

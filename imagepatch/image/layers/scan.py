@@ -1,6 +1,6 @@
 """One pass over a layer: fetch, hash, inflate, hash again and list, with nothing unpacked.
 
-Nothing is trusted or cached until the whole blob has been read and both of its digests hold. The pass also
+No listing is trusted or cached until the whole blob has been read and both of its digests hold. The pass also
 hashes each readable file, and whatever is later read from the cache, the engine or part of the layer is
 checked against that.
 """
@@ -12,15 +12,22 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from typing import NamedTuple, TypeVar
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.image.layers.decompress import CHUNK_BYTES, BombError, Cursor, LayerError, decompressed
+from imagepatch.image.layers.census import Tally
+from imagepatch.image.layers.decompress import (
+    CHUNK_BYTES,
+    BombError,
+    Cursor,
+    LayerError,
+    decompressed,
+    is_compressed,
+    peeked,
+)
 from imagepatch.image.layers.listing import Budget, Listing, ListingBuilder
 from imagepatch.image.layers.member import FILE, Member
 from imagepatch.image.layers.tar_reader import TarReader, bomb
+from imagepatch.image.layers.texts import TextKeeper, is_text, may_be_kept
 from imagepatch.image.model import Reader
-from imagepatch.support import MAX_FILE_BYTES, Entry, Task, ahead, sha256
-
-Keep = Callable[[str, Entry], bool]
-"""Takes an absolute path and its entry, and says whether the cache should keep that file's bytes."""
+from imagepatch.support import MAX_FILE_BYTES, Task, ahead, sha256
 
 Result = TypeVar("Result")
 
@@ -28,20 +35,12 @@ MAX_EXPANSION = 100
 FREE_EXPANSION_BYTES = 16 << 30
 """A layer may expand to this plus MAX_EXPANSION times its size. Real ones expand about threefold."""
 
-_HELD_BYTES = 32 << 20
-
-
-class Selection:
-    """Which files to keep. Those that end in one of `wanted` are about to be read."""
-
-    def __init__(self, keep: Keep = lambda *_: False, wanted: Iterable[str] = ()) -> None:
-        self.keep = keep
-        self.wanted = tuple("/" + suffix.lstrip("/") for suffix in wanted)
+_HEAD_BYTES = 16
+_ENTRIES_BETWEEN_REPORTS = 20_000
 
 
 class Scanned(NamedTuple):
     listing: Listing
-    kept: list[bytes]
     digest: str
     diff_id: str
 
@@ -93,63 +92,84 @@ def layer_errors(name: str) -> Iterator[None]:
         ) from error
 
 
-def scan(stream: Stream, selection: Selection, budget: Budget) -> Scanned:
-    """Three threads share the work, which is nearly all outside the interpreter's lock."""
-    blob_hash, tar_hash = hashlib.sha256(), hashlib.sha256()
-    max_bytes = FREE_EXPANSION_BYTES + MAX_EXPANSION * stream.size
+class _Inflating:
+    """A blob's tar, with both digests. Fetching, inflating and the caller each have a thread."""
 
-    def fetched() -> Generator[bytes, None, None]:
-        with closing(stream.chunks()) as chunks:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._is_plain = False
+        self._blob_hash, self._tar_hash = hashlib.sha256(), hashlib.sha256()
+        self.max_bytes = FREE_EXPANSION_BYTES + MAX_EXPANSION * stream.size
+        self.blob_bytes = self.tar_bytes = 0
+
+    def digests(self) -> tuple[str, str]:
+        tar_hash = self._blob_hash if self._is_plain else self._tar_hash
+        return f"sha256:{self._blob_hash.hexdigest()}", f"sha256:{tar_hash.hexdigest()}"
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        with closing(ahead(self._inflated())) as chunks:
             for chunk in chunks:
-                blob_hash.update(chunk)
+                self.tar_bytes += len(chunk)
+                if self.tar_bytes > self.max_bytes:
+                    raise bomb(self.max_bytes)
+                if self._stream.stop.is_set():
+                    raise LayerError("the run is stopping")
+                if not self._is_plain:
+                    self._tar_hash.update(chunk)
                 yield chunk
 
-    def inflated() -> Generator[bytes, None, None]:
-        with closing(ahead(fetched())) as blob:
-            yield from decompressed(blob)
+    def _inflated(self) -> Generator[bytes, None, None]:
+        with closing(ahead(self._fetched())) as blob:
+            yield from decompressed(map(self._counted, blob))
 
-    def hashed(chunks: Iterator[bytes]) -> Iterator[bytes]:
-        total = 0
-        for chunk in chunks:
-            total += len(chunk)
-            if total > max_bytes:
-                raise bomb(max_bytes)
-            if stream.stop.is_set():
-                raise LayerError("the run is stopping")
-            tar_hash.update(chunk)
-            yield chunk
+    def _counted(self, chunk: bytes) -> bytes:
+        self.blob_bytes += len(chunk)
+        if self._is_plain:  # One hash gives both digests, and this thread has nothing to inflate.
+            self._blob_hash.update(chunk)
+        return chunk
 
-    with closing(ahead(inflated())) as chunks:
-        tar = hashed(chunks)
-        builder = ListingBuilder(budget)
-        kept = _list(TarReader(Cursor(tar), max_bytes), builder, selection)
-        for _ in tar:  # the digests cover what follows the last member too
+    def _fetched(self) -> Generator[bytes, None, None]:
+        with closing(self._stream.chunks()) as chunks:
+            start, whole = peeked(chunks)
+            self._is_plain = not is_compressed(start)
+            for chunk in whole:
+                if not self._is_plain:
+                    self._blob_hash.update(chunk)
+                yield chunk
+
+
+def scan(stream: Stream, keeper: TextKeeper, budget: Budget, report: Callable[[Tally], None]) -> Scanned:
+    """Nearly all of the work is outside the interpreter's lock."""
+    inflating, builder = _Inflating(stream), ListingBuilder(budget)
+    with closing(inflating.chunks()) as chunks:
+        tar = TarReader(Cursor(chunks), inflating.max_bytes)
+        for count, member in enumerate(iter(tar.next, None), 1):
+            if member.type == FILE and 0 < member.size <= MAX_FILE_BYTES:
+                tar.count_holes(member)
+                _take_content(member, tar.content(member), keeper)
+            builder.add(member)
+            if not count % _ENTRIES_BETWEEN_REPORTS:
+                report(Tally(count, inflating.tar_bytes, inflating.blob_bytes))
+        for _ in chunks:  # the digests cover what follows the last member too
             pass
-    return Scanned(
-        builder.finish(), kept, f"sha256:{blob_hash.hexdigest()}", f"sha256:{tar_hash.hexdigest()}"
-    )
+    return Scanned(builder.finish(inflating.tar_bytes), *inflating.digests())
 
 
-def _list(tar: TarReader, builder: ListingBuilder, selection: Selection) -> list[bytes]:
-    """Returns the files to keep. Past a bound it keeps no more, and they are read again when needed."""
-    kept = []
-    room = {True: _HELD_BYTES, False: _HELD_BYTES}
-    while member := tar.next():
-        if member.type == FILE and 0 < member.size <= MAX_FILE_BYTES:
-            tar.count_holes(member)
-            path = member.path
-            is_wanted = path.endswith(selection.wanted)
-            pieces = tar.content(member)
-            if member.size <= room[is_wanted] and (is_wanted or selection.keep(path, member.entry())):
-                kept.append(b"".join(pieces))
-                room[is_wanted] -= member.size + 1024
-                pieces = iter(kept[-1:])
-            content_hash = hashlib.sha256()
-            for piece in pieces:
-                content_hash.update(piece)
-            member.sha256 = content_hash.digest()
-        builder.add(member)
-    return kept
+def _take_content(member: Member, pieces: Iterator[bytes | memoryview], keeper: TextKeeper) -> None:
+    """Hash a file, and keep it if it is text, or else note how it starts."""
+    is_small = may_be_kept(member)
+    start = b"".join(pieces) if is_small else b""
+    content_hash = hashlib.sha256(start)
+    for piece in pieces:
+        if len(start) < _HEAD_BYTES:
+            start += piece[:_HEAD_BYTES]
+        content_hash.update(piece)
+    member.sha256 = content_hash.digest()
+    # Python imports from these archives.
+    if is_small and start and (is_text(start) or member.key.endswith((b".egg", b".zip"))):
+        keeper.keep(member, start)
+    else:
+        member.head = start[:_HEAD_BYTES]
 
 
 def reread(stream: Stream, members: Iterable[Member]) -> Iterator[tuple[Member, bytes]]:

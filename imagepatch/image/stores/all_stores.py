@@ -10,18 +10,20 @@ from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.cache import ENGINE, Cache
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.layers.layer_cache import LayerCache
-from imagepatch.image.layers.scan import Keep, Selection
+from imagepatch.image.layers.listing import TooManyEntriesError
 from imagepatch.image.location import InArchive, InEngine, InLayout, InRegistry, Location, parse_location
 from imagepatch.image.model import Image
 from imagepatch.image.stores.docker_archive import read_archive
 from imagepatch.image.stores.oci_layout import open_layout
 from imagepatch.image.stores.registry.repository import Registries, Repository
+from imagepatch.image.stores.registry_trial import RegistryTrial
 from imagepatch.image.stores.source import Source
 from imagepatch.image.stores.tarball import tarball_at
 from imagepatch.support import Progress, sha256, signals_put_off
 
 if TYPE_CHECKING:
     from imagepatch.image.stores.engine import Engine, EngineStore
+    from imagepatch.image.stores.engine.store import Held
 
 # An engine that a run can do without gets this long to say whether it holds the base.
 PROBE_SECONDS = 5
@@ -33,6 +35,7 @@ class Stores:
         self.progress = progress
         self.cache = Cache()
         self.registries = Registries(insecure_registries, self.cache, progress)
+        self._trial = RegistryTrial(insecure_registries, self.cache, progress)
         self._engine_store: EngineStore | None = None
         self._cleanup = ExitStack()
 
@@ -41,6 +44,7 @@ class Stores:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with signals_put_off(), self._cleanup:
+            self._cleanup.callback(self.cache.close)
             self.registries.close()
             if self._engine_store:
                 self._engine_store.close(is_interrupted=isinstance(error, KeyboardInterrupt))
@@ -49,7 +53,7 @@ class Stores:
     def engine_store(self) -> "EngineStore":
         from imagepatch.image.stores.engine import EngineStore  # Docker's client takes 0.2 s to import.
 
-        self._engine_store = self._engine_store or EngineStore(self.cache, self.progress)
+        self._engine_store = self._engine_store or EngineStore(self.cache, self.progress, self._trial)
         return self._engine_store
 
     def engine(self) -> "Engine":
@@ -77,10 +81,10 @@ class Stores:
             case InEngine():
                 return self.engine_store.open(parsed, platform)
 
-    def files(self, source: Source, image: Image, keep: Keep, wanted: Collection[str] = ()) -> ImageFiles:
+    def files(self, source: Source, image: Image) -> ImageFiles:
         """`image` is one of the source's, or derives from one."""
         base = source.base_of(image)
-        layers = LayerCache(self.cache, self.progress, Selection(keep, wanted))
+        layers = LayerCache(self.cache, self.progress)
         vouched = f"vouched {base.digest}"
         is_known = self.cache.get(ENGINE, vouched) is not None
         is_warm = is_known and not layers.unlisted(base)
@@ -89,12 +93,12 @@ class Stores:
             self._list_in_order(source, base, holder(), layers)
 
         def from_engine(path: str) -> bytes | None:
-            return self.engine_store.read_file(image_id, path) if (image_id := holder()) else None
+            return self.engine_store.read_file(held.id, path) if (held := holder()) else None
 
         # Offering the engine also says that the diff IDs can be trusted, so it must be known that they can.
         read_file = from_engine if is_warm or holder() else None
         is_remote = isinstance(source.location, InRegistry)
-        files = ImageFiles(image, self.cache, self.progress, keep, wanted, read_file, is_remote)
+        files = ImageFiles(image, self.cache, self.progress, read_file, is_remote)
         if not is_known:
             self.cache.put(ENGINE, vouched)
         return files
@@ -112,7 +116,7 @@ class Stores:
             if not name or not self.engine_store.ask(name, LAST_RESORT_SECONDS):
                 raise
             self.progress.note(f"{error.message}; reading the engine's copy instead")
-            source = self.engine_store.open(InEngine(name), platform)
+            source = self.engine_store.open(InEngine(name), platform, try_registry=False)
             source = replace(source, reference=str(reference), origin=reference._replace(tag=None))
             if source.digest == reference.digest:
                 return source
@@ -125,15 +129,19 @@ class Stores:
         origin = reference.pinned(sha256(raw))
         return replace(source, reference=str(origin), origin=origin)
 
-    def _holder(self, source: Source, base: Image) -> str | None:
-        """The ID under which the engine has the base, where it is to be read from there."""
+    def _holder(self, source: Source, base: Image) -> "Held | None":
+        """The engine's copy of the base, where it may be read from there."""
         name = source.engine_id or _name_in_engine(source.location)
         held = self.engine_store.ask(name, PROBE_SECONDS) if name else None
         # Under an index's digest the engine may have another platform.
-        return held.id if held and held.diff_ids == base.diff_ids else None
+        return held if held and held.diff_ids == base.diff_ids else None
 
-    def _list_in_order(self, source: Source, base: Image, holder: str | None, layers: LayerCache) -> None:
+    def _list_in_order(self, source: Source, base: Image, held: "Held | None", layers: LayerCache) -> None:
         """List the layers that come in one stream. Whatever is left, `ImageFiles` reads in parallel."""
+        # A source with both an origin and an ID in the engine is one whose registry has just failed.
+        if held and layers.unlisted(base) and not (source.origin and source.engine_id):
+            pins = [source.origin] if source.origin else held.pins
+            self.engine_store.list_from_registry(held, pins, base)
         missing = layers.unlisted(base)
         if missing and source.stream_order:
             with self.progress.task("reading the layers", sum(layer.size for layer in missing)) as task:
@@ -141,9 +149,12 @@ class Stores:
                     with base.blobs.open_blob(layer) as reader:
                         layers.add_unnamed(reader, layer.size, task)
             self.cache.settle(self.progress)
-        elif missing and holder:
+        elif missing and held:
             try:
-                self.engine_store.list_layers(holder, layers, known=set(base.layers) - set(missing))
+                known = {layer.digest for layer in base.layers if layer not in missing}
+                self.engine_store.list_layers(held, known)
+            except TooManyEntriesError:
+                raise
             except SurroundingsError as error:
                 self.progress.note(f"{error.message}; reading the registry instead")
 

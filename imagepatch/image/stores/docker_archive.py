@@ -33,7 +33,7 @@ from imagepatch.image.stores.oci_layout import (
 from imagepatch.image.stores.source import Source, verified_chunks
 from imagepatch.image.stores.tarball import Tarball, unreadable
 from imagepatch.image.stores.writer import Content, Move, NamesFor
-from imagepatch.support import Entry, Kind, Progress, check_file_writable, disk_errors, staged_file
+from imagepatch.support import Entry, Kind, Progress, check_file_writable, disk_errors, sha256, staged_file
 
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 
@@ -55,7 +55,7 @@ def read_archive(tarball: Tarball, location: Location, platform: str, name: str 
     layers = (layer for image in source.images for layer in image.layers)
     digests = {tarball.resolve(store.name_of(layer)): layer.digest for layer in layers}
     order = tuple(digests[member] for member in tarball.contents.members if member in digests)
-    return replace(source, stream_order=order)
+    return replace(source, stream_order=lambda: order)
 
 
 def _same_name(wanted: str | None, other: str) -> bool:
@@ -89,16 +89,19 @@ def _read_old_format(tarball: Tarball, location: Location, platform: str, name: 
         layers = [_describe_layer(tarball, path, str(diff_id)) for path, diff_id in pairs]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise unreadable(tarball.what, "its config does not list the layers of manifest.json") from error
-    config = Descriptor.of(OCI_CONFIG, raw_config)
+    members = {layer.digest: path for layer, path in zip(layers, paths, strict=True)}
+    store = LayoutStore(tarball, {sha256(raw_config): entries[0]["Config"], **members})
+    return replace(Source.under(made_up_manifest(raw_config, layers), location, platform, store), digest=None)
+
+
+def made_up_manifest(raw_config: bytes, layers: Iterable[Descriptor]) -> bytes:
     manifest = {
         "schemaVersion": 2,
         "mediaType": OCI_MANIFEST,
-        "config": config.to_json(),
+        "config": Descriptor.of(OCI_CONFIG, raw_config).to_json(),
         "layers": [layer.to_json() for layer in layers],
     }
-    members = {layer.digest: path for layer, path in zip(layers, paths, strict=True)}
-    store = LayoutStore(tarball, {config.digest: entries[0]["Config"], **members})
-    return replace(Source.under(encode_json(manifest), location, platform, store), digest=None)
+    return encode_json(manifest)
 
 
 def _describe_layer(tarball: Tarball, path: str, diff_id: str) -> Descriptor:

@@ -1,7 +1,7 @@
 """An opened location: its images, and what it takes to copy them elsewhere."""
 
 import hashlib
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -38,8 +38,8 @@ class Source:
     index: Index | None = None
     origin: Reference | None = None
     """The pinned place in a registry that it comes from."""
-    stream_order: tuple[str, ...] = ()
-    """The layers' digests, where they can only be read cheaply one at a time and in this order."""
+    stream_order: Callable[[], Sequence[str]] | None = None
+    """Gives the layers' digests, where they can only be read cheaply one at a time and in that order."""
     engine_id: str | None = None
     """Set when it was read from the engine."""
     not_portable: SurroundingsError | None = None
@@ -94,9 +94,11 @@ class Source:
         )
 
     def in_reading_order(self, layers: Iterable[Descriptor]) -> list[Descriptor]:
-        """Each layer once."""
-        position = {digest: number for number, digest in enumerate(self.stream_order)}
+        """Each layer once. Learning the order may cost a pass, so it is asked only for the source's own."""
         distinct = {layer.digest: layer for layer in layers}
+        has_own = any(layer.digest in distinct for image in self.images for layer in image.layers)
+        order = self.stream_order() if self.stream_order and has_own else ()
+        position = {digest: number for number, digest in enumerate(order)}
         return sorted(distinct.values(), key=lambda layer: position.get(layer.digest, len(position)))
 
 

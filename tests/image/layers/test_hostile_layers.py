@@ -162,7 +162,7 @@ def read_whole(tar):
         if member.type == FILE and member.size < 1 << 20:
             assert sum(map(len, reader.content(member))) <= member.size
         builder.add(member)
-    return [member.path for member in builder.finish().members()]
+    return [member.path for member in builder.finish(len(tar)).members()]
 
 
 def test_a_mutated_tar_is_read_or_refused_and_never_leaves_the_root():

@@ -54,7 +54,7 @@ def random_layers(rng):
         is_tidy = rng.random() < 0.5  # as builders write them: parents first, and each path once
         prefix = rng.choice(["", "./", "/"])
         for _ in range(rng.randint(0, 10)):
-            files = files_of(image_of(*layers, as_written(*members)), keep=lambda path, entry: True)
+            files = files_of(image_of(*layers, as_written(*members)))
             try:
                 chosen = random_member(rng, files)
             except SurroundingsError:  # a loop of symlinks

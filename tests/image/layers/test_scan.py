@@ -15,20 +15,22 @@ import zstandard
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.cache import Cache
 from imagepatch.image.layers.layer_cache import LayerCache
-from imagepatch.image.layers.scan import Selection
 from imagepatch.support import SILENT, Task
-from tests.support.images import digest_of, hardlink, layer
+from tests.support.images import digest_of, layer
 from tests.support.layers import files_of, gzipped, image_of, view
 
 NOISE = random.Random(0).randbytes(3 << 20)
 SMALL = layer({"a": "first", "noise": NOISE[:3000], "z": "last"})
 BIG = layer(
-    {"app/a.py": "a", "app/b.py": "b", "app/noise": NOISE, "app/y.py": "y", "app/z.py": "z", "tail": NOISE}
+    {
+        "app/a.so": "\0a",
+        "app/b.so": "\0b",
+        "app/noise": NOISE,
+        "app/y.so": "\0y",
+        "app/z.py": "z",
+        "tail": NOISE,
+    }
 )
-
-
-def keep_all(path, entry):
-    return True
 
 
 def in_pieces(compress, size):
@@ -99,7 +101,7 @@ def test_a_damaged_blob_is_never_trusted_or_cached(encoding, damage):
     [(digest, whole)] = image.blobs.contents.items()
     image.blobs.contents[digest] = damage(whole)
     with pytest.raises(SurroundingsError, match=f"layer {digest} cannot be read"):
-        files_of(image, keep_all)
+        files_of(image)
     assert Cache().entries() == []
     image.blobs.contents[digest] = whole
     assert files_of(image).read("/z") == b"last"
@@ -135,15 +137,15 @@ def test_a_false_diff_id_neither_poisons_nor_borrows_a_listing(honest_first):
     honest = image_of({"app.py": "good"})
     liar = image_of({"app.py": "evil"}, config={"rootfs": honest.config["rootfs"]})
     if honest_first:
-        files_of(honest, keep_all)
+        files_of(honest)
     with pytest.raises(SurroundingsError, match="diff ID"):
-        files_of(liar, keep_all)
+        files_of(liar)
     assert files_of(honest).read("/app.py") == b"good"
 
 
 def test_each_blob_is_fetched_once_and_a_repin_reads_only_its_new_layer():
     image = image_of(SMALL, BIG, SMALL)
-    files = files_of(image, lambda path, entry: path == "/a", wanted=["app/z.py"])
+    files = files_of(image)
     assert (files.read("/a"), files.read("/app/z.py")) == (b"first", b"z")
     assert sorted(image.blobs.served) == sorted(
         [digest, len(blob)] for digest, blob in image.blobs.contents.items()
@@ -154,56 +156,40 @@ def test_each_blob_is_fetched_once_and_a_repin_reads_only_its_new_layer():
     assert [digest for digest, _ in repinned.blobs.served] == [repinned.layers[2].digest]
 
 
-def test_another_file_costs_one_layer_up_to_that_file():
+def test_a_binary_file_costs_one_layer_up_to_that_file():
     files_of(image_of(SMALL, BIG))
     image = image_of(SMALL, BIG)
-    assert files_of(image).read("/app/b.py") == files_of(image).read("/app/b.py") == b"b"
+    assert files_of(image).read("/app/b.so") == files_of(image).read("/app/b.so") == b"\0b"
     [(digest, count)] = image.blobs.served
     assert digest == image.layers[1].digest
     assert count < 1 << 20
 
 
-def test_several_wanted_files_of_a_layer_cost_one_pass():
+def test_the_binary_files_of_one_folder_cost_two_passes_at_most():
     files_of(image_of(BIG))
     image = image_of(BIG)
-    files = files_of(
-        image, lambda path, entry: path.endswith("b.py"), wanted=["a.py", "app/y.py", "/app/z.py"]
-    )
-    assert [files.read(f"/app/{name}.py") for name in "abyz"] == [b"a", b"b", b"y", b"z"]
-    [(_, count)] = image.blobs.served
-    assert count < len(NOISE) + (1 << 20)
-
-
-def test_files_behind_hard_links_share_one_later_pass():
-    members = {
-        "store/1": "1",
-        "store/2": "2",
-        "app/a.py": hardlink("store/1"),
-        "app/b.py": hardlink("store/2"),
-    }
-    image = image_of(members)
-    files = files_of(image, wanted=["app/a.py", "app/b.py"])
-    assert (files.read("/app/a.py"), files.read("/app/b.py")) == (b"1", b"2")
+    files = files_of(image)
+    assert [files.read(f"/app/{name}.so") for name in "aby"] == [b"\0a", b"\0b", b"\0y"]
     assert len(image.blobs.served) == 2
 
 
 def test_a_file_read_later_is_checked_against_the_verified_pass():
-    image = image_of({"app.py": "good"}, compress=ENCODINGS["plain"])
+    image = image_of({"app.so": "\0good"}, compress=ENCODINGS["plain"])
     files = files_of(image)
-    image.blobs.contents[image.layers[0].digest] = layer({"app.py": "evil"})
+    image.blobs.contents[image.layers[0].digest] = layer({"app.so": "\0evil"})
     with pytest.raises(SurroundingsError, match="not what it was"):
-        files.read("/app.py")
-    assert Cache().get_blob(digest_of(b"evil")) is None
+        files.read("/app.so")
+    assert Cache().get_blob(digest_of(b"\0evil")) is None
 
 
-@pytest.mark.parametrize(("answer", "fetches"), [(b"good", 0), (b"evil", 1), (None, 1)])
+@pytest.mark.parametrize(("answer", "fetches"), [(b"\0good", 0), (b"\0evil", 1), (None, 1)])
 def test_the_engines_copy_of_a_file_is_used_only_when_it_is_right(answer, fetches):
-    tar = layer({"app.py": "good"})
-    assert not LayerCache(Cache(), SILENT, Selection()).listing(digest_of(tar))
-    LayerCache(Cache(), SILENT, Selection()).add_unnamed(io.BytesIO(tar), len(tar), Task())
-    assert LayerCache(Cache(), SILENT, Selection()).listing(digest_of(tar))
+    tar = layer({"app.so": "\0good"})
+    assert not LayerCache(Cache(), SILENT).listing(digest_of(tar))
+    LayerCache(Cache(), SILENT).add_unnamed(io.BytesIO(tar), len(tar), Task())
+    assert LayerCache(Cache(), SILENT).listing(digest_of(tar))
     image = image_of(tar)
-    assert files_of(image, read_file=lambda path: answer).read("/app.py") == b"good"
+    assert files_of(image, read_file=lambda path: answer).read("/app.so") == b"\0good"
     assert len(image.blobs.served) == fetches
 
 

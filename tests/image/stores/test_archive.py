@@ -33,7 +33,7 @@ from tests.support.programs import run
 def read(location, path=APP, platform="linux/amd64"):
     with Stores(SILENT) as stores:
         source = stores.open(location, platform)
-        return stores.files(source, source.images[0], lambda *_: False).read(path).decode()
+        return stores.files(source, source.images[0]).read(path).decode()
 
 
 def old_archive(tars, members, paths):
@@ -87,7 +87,7 @@ def test_a_compressed_archive_takes_a_fixed_number_of_passes(tmp_path, registry,
     monkeypatch.setattr(tarball, "_decompressor", lambda *both: passes.append(1) or decompressor(*both))
     with Stores(SILENT) as stores:
         source = stores.open(f"docker-archive:{tmp_path}/a.tgz")
-        assert len(stores.files(source, source.images[0], lambda *_: False).list("/")) == 12
+        assert len(stores.files(source, source.images[0]).list("/")) == 12
         publish(stores, source, source.images, Destinations([registry.repository()], True, False, None, ""))
     assert len(passes) == 3  # the table of contents, the listings, the upload
 

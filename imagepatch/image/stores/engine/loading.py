@@ -120,15 +120,14 @@ class Loader:
             self._progress.note(error.message)
 
     def _load(self, source: Source, image: Image, tag: Reference) -> dict[str, Any]:
-        everything = source.in_reading_order(image.layers)
         held = self._perhaps_held(source, image)
-        thin = [layer for layer in everything if layer.digest not in held]
-        if thin != everything:
+        thin = [layer for layer in image.layers if layer.digest not in held]
+        if thin != image.layers:
             try:
-                return self._send(image, tag, thin)
+                return self._send(image, tag, source.in_reading_order(thin))
             except _Refused:
                 self._remove(tag)
-        return self._send(image, tag, everything)
+        return self._send(image, tag, source.in_reading_order(image.layers))
 
     def _perhaps_held(self, source: Source, image: Image) -> set[str]:
         """The layers worth leaving out of a first try.

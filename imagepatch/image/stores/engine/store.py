@@ -1,26 +1,26 @@
 """The engine as a store. It reads one file cheaply, but gives configs and listings only by `docker save`."""
 
-import json
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
-from imagepatch.errors import ImagepatchError, SurroundingsError
-from imagepatch.image.cache import ENGINE, Cache
+from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
+from imagepatch.image.cache import Cache
 from imagepatch.image.layers.layer_cache import LayerCache
-from imagepatch.image.layers.scan import Selection
 from imagepatch.image.location import InEngine
-from imagepatch.image.model import Descriptor, Reader
-from imagepatch.image.stores.docker_archive import read_archive
-from imagepatch.image.stores.engine.client import ANSWER_SECONDS, Engine, engine_errors, layers_of
+from imagepatch.image.model import Descriptor, Image
+from imagepatch.image.reference import Reference, parse_reference
+from imagepatch.image.stores.docker_archive import PLAIN_LAYER, made_up_manifest
+from imagepatch.image.stores.engine.client import Engine, layers_of
 from imagepatch.image.stores.engine.container import unstarted_container
 from imagepatch.image.stores.engine.leftovers import remove_orphans, remove_own
 from imagepatch.image.stores.engine.loading import EngineWriter, Loader
+from imagepatch.image.stores.engine.saving import SavedImage, Unsaved
+from imagepatch.image.stores.registry_trial import RegistryTrial
 from imagepatch.image.stores.source import Source
-from imagepatch.image.stores.tarball import Contents, Extent, Tarball
 from imagepatch.image.stores.writer import NamesFor
 from imagepatch.support import Files, Progress
 
@@ -28,16 +28,36 @@ _SWEEP_SECONDS = 20
 # With a registry to fall back on, an engine gets this long to start saving.
 _OPTIONAL_SECONDS = 180
 
+# What a save gets through in a second: of unpacked layers, and of the blobs that the containerd store keeps.
+_COPIED_BYTES = 120_000_000
+_STREAMED_BYTES = 300_000_000
+
 
 class Held(NamedTuple):
     id: str
     diff_ids: list[str]
+    size: int
+    platform: str
+    pins: list[Reference]
+    """Where it was pulled from or pushed to."""
+
+    @classmethod
+    def of(cls, details: dict[str, Any]) -> "Held":
+        pins = []
+        for name in details.get("RepoDigests") or ():
+            with suppress(UsageError):
+                pins.append(parse_reference(name))
+        platform = "/".join(filter(None, map(details.get, ("Os", "Architecture", "Variant"))))
+        # Podman gives every image such a name.
+        pins = [pin for pin in pins if pin.digest and pin.registry != "localhost"]
+        return cls(details["Id"], layers_of(details), details.get("Size") or 0, platform, pins)
 
 
 class EngineStore:
     """One run's use of the engine, which is connected to when first needed."""
 
-    def __init__(self, cache: Cache, progress: Progress) -> None:
+    def __init__(self, cache: Cache, progress: Progress, trial: RegistryTrial) -> None:
+        self._trial = trial
         self._cache = cache
         self._progress = progress
         self._engine: Engine | None = None
@@ -83,7 +103,7 @@ class EngineStore:
                 closing(Engine()) as engine,
             ):
                 details = engine.inspect(name)
-                answers.append(Held(details["Id"], layers_of(details)) if details else None)
+                answers.append(Held.of(details) if details else None)
 
         # In a thread, because neither ssh nor a trickle of bytes heeds a socket's timeout.
         asking = threading.Thread(target=ask, daemon=True)
@@ -92,34 +112,45 @@ class EngineStore:
         self._is_absent = not answers
         return self._held.setdefault(name, answers[0] if answers else None)
 
-    def open(self, location: InEngine, platform: str) -> Source:
-        """The first time, one `docker save` gives both the config and the listings."""
-        engine = self.engine()
-        details = engine.inspect(location.name)
+    def open(self, location: InEngine, platform: str, try_registry: bool = True) -> Source:
+        """The first time, a registry or one `docker save` gives both the config and the listings."""
+        details = self.engine().inspect(location.name)
         if details is None:
             raise SurroundingsError(
                 f"The engine holds no image `{location.name}`",
                 "Check `docker images`, or pull the image first.",
             )
-        tarball = self._cleanup.enter_context(closing(self._saved(details["Id"], ANSWER_SECONDS)))
-        key = f"saved {engine.version} {details['Id']} {platform}"
-        # What an index has under "all" grows as more of its platforms are pulled.
-        if remembered := self._cache.get(ENGINE, key) if platform != "all" else None:
-            tarball.contents = _decoded(bytes(remembered))
-        else:
-            self._survey(tarball, LayerCache(self._cache, self._progress, Selection()), set())
-        source = read_archive(tarball, location, platform)
-        if not engine.has_containerd_store:
-            if source.images[0].diff_ids != layers_of(details):
-                raise SurroundingsError(f"The engine saved other layers than it lists for `{location.name}`")
-            source = replace(source, digest=None, index=None)  # Any manifest was made for the occasion.
-        if not remembered:
-            self._cache.put(ENGINE, key, _encoded(tarball.contents))
-        return replace(source, engine_id=details["Id"])
+        held = Held.of(details)
+        saved = self._saved(held)
+        # The containerd store's own manifest is known only from a save, which there starts at once.
+        if try_registry and not saved.is_surveyed(platform) and not self.engine().has_containerd_store:
+            twin = self._trial.listed(held.pins, held.platform, held.diff_ids, held.size / _COPIED_BYTES)
+            if twin and twin.config_digest == held.id:
+                with suppress(LookupError):
+                    return self._as_if_saved(twin, saved, location, platform)
+        return saved.open(location, platform)
 
-    def list_layers(self, image_id: str, layers: LayerCache, known: Iterable[Descriptor]) -> None:
+    def _as_if_saved(self, twin: Image, saved: SavedImage, location: InEngine, platform: str) -> Source:
+        """Just what a save would give, so that the result's digest does not tell which way was taken."""
+        layers = []
+        for diff_id in twin.diff_ids:
+            if not (listing := LayerCache(self._cache, self._progress).listing(diff_id)):
+                raise LookupError(diff_id)
+            layers.append(Descriptor(PLAIN_LAYER, diff_id, listing.contents.tar_size))
+        store = Unsaved(twin.raw_config, cache(partial(saved.open, location, platform)))
+        source = Source.under(made_up_manifest(twin.raw_config, layers), location, platform, store)
+        return replace(source, digest=None, stream_order=store.order, engine_id=twin.config_digest)
+
+    def list_from_registry(self, held: Held, pins: Sequence[Reference], base: Image) -> None:
+        """Put the listings into the cache, if a registry gives them sooner than the engine would."""
+        is_streamed = self.engine().has_containerd_store
+        blob_bytes = sum(layer.size for layer in base.layers)
+        seconds = blob_bytes / _STREAMED_BYTES if is_streamed else held.size / _COPIED_BYTES
+        self._trial.listed(pins, base.platform, base.diff_ids, seconds)
+
+    def list_layers(self, held: Held, known: set[str]) -> None:
         """Put the listings of an image that a registry has too into the cache."""
-        self._survey(self._saved(image_id, _OPTIONAL_SECONDS), layers, {layer.digest for layer in known})
+        self._saved(held).survey(known, _OPTIONAL_SECONDS)
 
     def read_file(self, image_id: str, path: str) -> bytes | None:
         with suppress(SurroundingsError, FileNotFoundError):
@@ -131,38 +162,6 @@ class EngineStore:
                 return container.read(path)
         return None
 
-    def _saved(self, image_id: str, seconds: float) -> Tarball:
-        """By ID, because a name may move between two passes."""
-        engine, path = self.engine(), f"/images/{image_id}/get"
-
-        @contextmanager
-        def start() -> Iterator[Reader]:
-            with engine_errors("saving the image"), engine.request("GET", path, seconds) as answer:
-                yield answer.raw
-
-        return Tarball("the engine's copy of the image", start, seekable=False)
-
-    def _survey(self, tarball: Tarball, layers: LayerCache, known: set[str]) -> None:
-        """`known` has the digests of layers to pass over. Only newer engines name a layer by its digest."""
-
-        def add(name: str, size: int, reader: Reader) -> None:
-            digest = "sha256:" + name.rpartition("/")[2].removesuffix(".tar")
-            if digest not in known and not layers.listing(digest):
-                # The member may be no layer at all. One that is needed is read again, and refused then.
-                with suppress(SurroundingsError):
-                    layers.add_unnamed(reader, size, task)
-
-        with self._progress.task("reading the image from the engine") as task:
-            tarball.survey(add)
-        self._cache.settle(self._progress)
-
-
-def _encoded(contents: Contents) -> bytes:
-    documents = {name: content.decode("latin-1") for name, content in contents.documents.items()}
-    return json.dumps([contents.members, contents.links, documents]).encode()
-
-
-def _decoded(raw: bytes) -> Contents:
-    members, links, documents = json.loads(raw)
-    extents = {name: Extent(*fields) for name, fields in members.items()}
-    return Contents(extents, links, {name: text.encode("latin-1") for name, text in documents.items()})
+    def _saved(self, held: Held) -> SavedImage:
+        saved = SavedImage(self.engine(), held.id, held.diff_ids, held.size, self._cache, self._progress)
+        return self._cleanup.enter_context(closing(saved))

@@ -26,7 +26,7 @@ def test_changes_and_mounts_show_with_and_without_the_images_listing(any_engine,
 
     with Stores(SILENT) as stores:
         source = stores.open(base)
-        image_files = stores.files(source, source.images[0], lambda *_: False)
+        image_files = stores.files(source, source.images[0])
         with stores.in_engine(source, source.images[0]) as name:
             container = any_engine.containers.create(
                 name, stdin_open=True, network_mode="none", volumes=volumes

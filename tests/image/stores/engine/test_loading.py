@@ -190,7 +190,7 @@ def test_a_base_without_a_tag_outlives_the_temporary_tags(pull, any_engine, regi
         with Stores(SILENT) as stores:
             source = stores.open(location)
             [image] = source.images
-            files = stores.files(source, image, lambda *_: False)
+            files = stores.files(source, image)
             derived = derive(image, files, {APP: Change(AFTER.encode())}, {}, "test")
             with stores.in_engine(source, derived) as patched, stores.in_engine(source, image) as unpatched:
                 assert (output_of(any_engine, patched), output_of(any_engine, unpatched)) == (AFTER, BEFORE)
