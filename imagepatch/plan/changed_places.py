@@ -131,15 +131,16 @@ def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words], mu
             if (is_lost and must_stay) or now == old:
                 return True
             continue
+        has_names = any(map(str.isidentifier, taken + brought))
         for phrase in _phrases(old, new, start, end):
-            is_telling = is_lost or sum(map(str.isidentifier, phrase)) != 1
+            is_telling = is_lost or not has_names or sum(map(str.isidentifier, phrase)) > 1
             if is_telling and _count(now, phrase) > _count(new, phrase):
                 return True
     return False
 
 
 def _phrases(old: Words, new: Words, start: int, end: int) -> Iterator[Words]:
-    """The shortest runs around `old[start:end]` that the fix did away with, each call with its arguments."""
+    """The shortest runs around `old[start:end]` that the fix did away with, with their calls whole."""
     if start < end:
         start, end = start - (old[start - 1] != "\n"), end + (old[end : end + 1] != ("(",))
     for extra in range(MAX_CONTEXT_WORDS):
@@ -150,7 +151,7 @@ def _phrases(old: Words, new: Words, start: int, end: int) -> Iterator[Words]:
             last += depth
             while depth and last < len(old):
                 depth, last = depth + _DEPTHS.get(old[last], 0), last + 1
-            yield old[first:last]
+            yield old[first - (old[first] == "(") : last]
         if runs:
             return
 

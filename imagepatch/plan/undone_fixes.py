@@ -34,7 +34,7 @@ OUTLASTS = "the fix outlasts the later recipes"
 
 
 def describe_fate(fate: Fate, path: str, later: Sequence[str]) -> str:
-    names = ", ".join(dict.fromkeys(later))
+    names = " or ".join(dict.fromkeys(later))
     if fate is Fate.REWRITTEN:
         return f"the later recipe {names} rewrote its lines in {path}; only a probe can show that it works"
     if names:
@@ -42,7 +42,9 @@ def describe_fate(fate: Fate, path: str, later: Sequence[str]) -> str:
     return f"{path} has the old code, whatever the record says"
 
 
-def fate_of(steps: Sequence[Step], file: PlannedFile, now: bytes | None) -> Fate:
+def fate_of(
+    steps: Sequence[Step], file: PlannedFile, now: bytes | None, *, is_asked_for: bool = True
+) -> Fate:
     """`file` is as the recipe found and left it."""
     if now == file.after:
         return Fate.KEPT
@@ -54,13 +56,17 @@ def fate_of(steps: Sequence[Step], file: PlannedFile, now: bytes | None) -> Fate
     # An edit that a later one of its own recipe builds on finds work even in the fixed file.
     needed = (step for step in steps if _has_work(step, file, now) and not _has_work(step, file, after))
     fates = [Fate.REWRITTEN if _is_refined(step, file.path, after, now) else Fate.UNDONE for step in needed]
-    # These kinds have no pattern that could find its work again.
-    strict = any(isinstance(step.edit, Patch | Write | Codemod) for step in steps)
-    return max([fate_of_places(file.path, file.before or b"", after, now, is_asked_for=strict), *fates])
+    return max([fate_of_places(file.path, file.before or b"", after, now, is_asked_for=is_asked_for), *fates])
 
 
 def recorded_fate(
-    record: Record, entry: RecordedRecipe, file: RecordedFile, files: Files, steps: Sequence[Step]
+    record: Record,
+    entry: RecordedRecipe,
+    file: RecordedFile,
+    files: Files,
+    steps: Sequence[Step],
+    *,
+    is_asked_for: bool = True,
 ) -> tuple[Fate, str]:
     """With the reason. The file must be intact, so that undoing the recorded diffs leads back to the fix."""
     later = [each for each in record.versions(entry, file)[1:] if each.before != each.after]
@@ -76,7 +82,8 @@ def recorded_fate(
                 planned.after = content
                 content = content_before(each, diff_of(owners[id(each)].diff, [each.path]), content, files)
             planned.before = content
-            fate = fate_of(steps, planned, now) if _is_made_by(steps, planned) else Fate.UNDONE
+            is_true = _is_made_by(steps, planned)
+            fate = fate_of(steps, planned, now, is_asked_for=is_asked_for) if is_true else Fate.UNDONE
     return fate, describe_fate(fate, file.path, [owners[id(each)].name for each in later]) if fate else ""
 
 

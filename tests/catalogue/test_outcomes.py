@@ -51,6 +51,7 @@ def test_each_half_retires_by_itself(release, transformers, vllm, whole, tmp_pat
         case("gemma4", "transformers==5.4.0", "5.4.0.dev0"),
         case("vllm-gemma4-mixed-shapes", "vllm==0.19.0", "0.19.1.dev6+g6d4a8e6d2"),
         case("vllm-gemma4-mixed-shapes", "vllm==0.19.0", "0.19.0rc1+cu130"),
+        case("vllm-gemma4-mixed-shapes", "vllm==0.19.0", "0.18.2rc1.dev73+gdb7a17ecc"),
         case("sglang-qwen2-vl-truncated-image", "sglang==0.3.5", "0.3.5.post1.dev3+g0a1b2c3"),
         case("sglang-llama4-precomputed", "sglang==0.4.9.post2", "0.4.9.post2+cu126"),
         case(HALVES[0], "transformers==4.52.4", "4.53.0.dev0"),

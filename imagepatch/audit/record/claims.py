@@ -121,7 +121,7 @@ def _restored_after(record: Record, entry: RecordedRecipe, served: ServedFiles) 
         if again.hash in {each.hash for each in earlier} and all(
             any(one.path == file.path and one.before == file.after for one in again.files)
             and not why_not_intact(record, entry, file, served.environment(None))
-            and recorded_fate(record, entry, file, served.files, ())[0] is Fate.UNDONE
+            and recorded_fate(record, entry, file, served.files, (), is_asked_for=False)[0] is Fate.UNDONE
             for file in entry.files
         ):
             return again.name
@@ -134,14 +134,14 @@ def _checked(
     try:
         problem = why_not_intact(record, entry, file, served.environment(entry.python))
         if not problem and len(record.versions(entry, file)) > 1:
-            fate, reason = recorded_fate(record, entry, file, served.files, ())
+            fate, reason = recorded_fate(record, entry, file, served.files, (), is_asked_for=False)
             if fate is Fate.REWRITTEN or file.before == file.after:
                 # Only here are the recorded edits tried: nobody has asked for this fix in other places.
                 with MATCHING:
                     steps = recorded_steps(entry)
                 if file.before != file.after:
                     steps = [step for step in steps if not step.canonical.keys() & {"insert", "import"}]
-                fate, reason = recorded_fate(record, entry, file, served.files, steps)
+                fate, reason = recorded_fate(record, entry, file, served.files, steps, is_asked_for=False)
             problem = reason if fate is Fate.UNDONE else None
             checks += [not_run(OUTLASTS, reason, entry.name)] if fate is Fate.REWRITTEN else []
         problem = problem or next(served.bypasses([file.file], entry.python), None)

@@ -77,7 +77,7 @@ def _launched(files: Files, start: Start, launchers: list[Process]) -> Iterator[
     So each script and folder among its arguments is in reach, and for a console script the working directory.
     """
     is_server = start.package in SERVER_PROGRAMS
-    name = start.package or start.script or "the program"
+    name = posixpath.basename(start.script or "") or start.package or "the program"
     own = [] if is_server else [start.process.running(name, *start.arguments)]
     for process in (*launchers, *own):
         words = (word for argument in process.words[1:] for word in re.split(r"[\s=,:]+", argument))
