@@ -9,9 +9,9 @@ from imagepatch.plan import (
     MATCHING,
     Fate,
     earlier_version_hint,
-    has_package,
     intact_entry,
     is_unclear,
+    lacks_metadata,
     recipe_report,
     recorded_fate,
     try_steps,
@@ -134,9 +134,7 @@ class _Evaluation:
         for wanted, finding in unmet_requirements(self._recipe, environment):
             if is_unclear(wanted, environment):
                 return Outcome.AMBIGUOUS, finding.message
-            # A checkout has no metadata. Its version is unknown, which excuses nothing.
-            is_known = environment.distributions(wanted.package)
-            if is_known or not has_package(environment, wanted.package.replace("-", "_")):
+            if not lacks_metadata(environment, wanted.package):
                 if place := where_still_broken(self._recipe, environment):
                     self._by_files()
                     return Outcome.MISSING, (

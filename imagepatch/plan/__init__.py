@@ -1,6 +1,6 @@
 """What recipes would do to a file tree. Nothing here writes."""
 
-from imagepatch.plan.absent_packages import has_package, why_absent
+from imagepatch.plan.absent_packages import lacks_metadata, why_absent
 from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import (
     is_unclear,
@@ -39,10 +39,10 @@ __all__ = [
     "describe",
     "earlier_version_hint",
     "edit_report",
-    "has_package",
     "intact_entry",
     "is_python",
     "is_unclear",
+    "lacks_metadata",
     "plan_recipes",
     "recipe_report",
     "recorded_fate",

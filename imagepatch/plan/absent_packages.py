@@ -9,6 +9,8 @@ from imagepatch.support import parents
 
 def why_absent(recipe: Recipe, environment: Environment) -> str | None:
     """New files say nothing of whether the recipe applies, unless there is nowhere to put them."""
+    if recipe.requires and all(environment.distributions(each.package) for each in recipe.requires):
+        return None  # The recipe is for this image, so its paths are wrong.
     existing = [
         file
         for step in recipe.edits
@@ -27,13 +29,18 @@ def why_absent(recipe: Recipe, environment: Environment) -> str | None:
     return f"nothing here provides {names}" if is_absent else None
 
 
+def lacks_metadata(environment: Environment, package: str) -> bool:
+    """As a checkout does. Its version is unknown, which excuses nothing."""
+    return not environment.distributions(package) and _has_package(environment, package.replace("-", "_"))
+
+
 def _has_owner(environment: Environment, file: str) -> bool:
     """Whether the package or program that a file belongs to is in the tree, even with the file gone."""
     if not isinstance(environment.locate(file), Missing):
         return True
     _, in_site, relative = file.rpartition("-packages/")
     if in_site or not file.startswith("/"):
-        return has_package(environment, relative.partition("/")[0].removesuffix(".py"))
+        return _has_package(environment, relative.partition("/")[0].removesuffix(".py"))
     folder, name = posixpath.split(file)
     ending = f"/{posixpath.basename(folder)}/{name}"
     # /opt or /usr/local alone belongs to nobody, but /app and /opt/app do.
@@ -43,7 +50,7 @@ def _has_owner(environment: Environment, file: str) -> bool:
     )
 
 
-def has_package(environment: Environment, name: str) -> bool:
+def _has_package(environment: Environment, name: str) -> bool:
     """On the import path or off it: a copy that seems not to serve may be run by another Python."""
     answers = [importer.find_file(f"{name}/__init__.py") for importer in environment.importers]
     return bool(

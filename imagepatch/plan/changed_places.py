@@ -116,7 +116,7 @@ def _is_displaced(was: list[Words], made: list[Words], fixed: list[Words], lates
     return any(
         latest.index(upper) > latest.index(lower)
         for upper, lower in pairwise(single)
-        if upper in added or lower in added
+        if (upper in added) != (lower in added) and not ("import" in upper and "import" in lower)
     )
 
 

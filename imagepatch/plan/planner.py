@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
-from imagepatch.plan.absent_packages import why_absent
+from imagepatch.plan.absent_packages import lacks_metadata, why_absent
 from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import is_unclear, unmet_requirements, where_still_broken, why_retired
 from imagepatch.plan.edit_reports import edit_report
@@ -94,6 +94,13 @@ class _RecipeRun:
             )
         elif not (absent or outcome is Outcome.INAPPLICABLE):
             return
+        elif recipe.document.optional is not True and any(
+            lacks_metadata(environment, each.file) for each in failures if not absent
+        ):
+            failures[
+                -1
+            ].hint = "Its code is here without its metadata. Install it, or leave it out of `requires`."
+            return
         elif not recipe.document.optional:
             failures[-1].hint += " If the recipe is for other images, give it `optional: inapplicable`."
             return
@@ -151,7 +158,9 @@ class _RecipeRun:
         runner = StepRunner(self._files)
         report.edits = [edit for step in self._recipe.edits for edit in runner.run(step)]
         self._planned.not_run = runner.not_run
-        self._review()
+        # What is rejected stops the build, and a plain `optional` recipe that has drifted must not.
+        if self._recipe.document.optional is not True or all(edit.outcome.ok for edit in report.edits):
+            self._review()
         self._planned.failures = [edit for edit in report.edits if not edit.outcome.ok]
         if any(edit.outcome is Outcome.APPLIED for edit in report.edits):
             report.outcome = Outcome.APPLIED

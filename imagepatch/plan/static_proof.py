@@ -88,8 +88,8 @@ def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterat
 
 def _confirm_kept(planned: PlannedRecipe, plan: Plan, environment: Environment) -> Iterator[Check]:
     later, steps = plan.recipes[plan.recipes.index(planned) + 1 :], planned.recipe.edits
-    record, finished = plan.new_record(None), environment.files
-    is_earlier = planned.report.outcome is Outcome.PRESENT
+    finished, is_earlier = environment.files, planned.report.outcome is Outcome.PRESENT
+    record = plan.new_record(None) if is_earlier else plan.earlier
     entry = intact_entry(record, planned.recipe, environment) if is_earlier else None
     for file in planned.files if planned.in_force else ():
         if entry and (recorded := next((one for one in entry.files if one.path == file.path), None)):

@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 
 from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of
@@ -23,6 +24,7 @@ from imagepatch.rewrite import (
     Insert,
     Replace,
     ReplaceText,
+    SourceEdit,
     apply_edit,
     apply_hunks,
 )
@@ -95,11 +97,15 @@ def _results(step: Step, file: PlannedFile, content: bytes | None) -> Iterator[E
     elif file.file not in step.files or isinstance(edit, Codemod):
         return
     elif not isinstance(edit, Write):
-        with MATCHING:
-            result = apply_edit(edit, content or b"", file.path)
-        yield result
+        yield _tried(edit, content or b"", file.path)
     elif sha256_or_none(content) in (None, edit.overwrites) and content != edit.content:
         yield EditResult(Outcome.APPLIED, edit.content)
+
+
+@lru_cache(maxsize=16)
+def _tried(edit: SourceEdit, content: bytes, path: str) -> EditResult:
+    with MATCHING:
+        return apply_edit(edit, content, path)
 
 
 def _has_work(step: Step, file: PlannedFile, content: bytes | None) -> bool:

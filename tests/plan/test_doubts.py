@@ -63,6 +63,7 @@ def test_a_number_that_may_be_wrong_retires_no_fix_that_still_fits(specifier, ve
         (FOREIGN, {}, "skipped", None),
         (DRIFTING, {"lib": ">=2"}, "skipped", None),
         (EDIT, {"lib": ">=2"}, "skipped", "needs the edit"),
+        (FOREIGN, {"lib": "*"}, "drifted", "has drifted"),
         (DRIFTING, {}, "drifted", "has drifted"),
         ({**EDIT, "file": "lib/gone.py"}, {}, "drifted", "has drifted"),
     ],
@@ -80,6 +81,13 @@ def test_a_broken_file_is_rejected_though_another_has_drifted():
     files = tree(**{f"{SITE}/lib/b.py": ""})
     (report,) = plan(files, recipe({**EDIT, "with": "os.new()"}, {**EDIT, "file": "lib/b.py"})).reports
     assert [edit.outcome for edit in report.edits] == ["rejected", "drifted"]
+    edits = {**EDIT, "with": "os.new()"}, {**EDIT, "file": "lib/b.py"}
+    assert outcomes(files, recipe(*edits, optional=True)) == ["skipped"]
+
+
+def test_a_checkout_with_no_version_is_not_skipped():
+    files = {path: content for path, content in tree().items() if "dist-info" not in path}
+    assert "metadata" in plan(files, recipe(requires={"lib": "*"}, optional="inapplicable")).error().hint
 
 
 def test_a_revised_recipe_that_applies_over_its_earlier_version_warns():

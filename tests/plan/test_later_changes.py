@@ -177,6 +177,56 @@ def test_an_undone_fix_is_applied_again(code):
     assert passes(again, fix) == (True, True, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "source", "edit", "undone", "refined"),
+    [
+        (
+            "a.sh",
+            "A=1\nWAIT=5\n",
+            {"text": "WAIT=5", "with": "WAIT=60"},
+            "A=1\nWAIT=5 # 60\n",
+            "A=1\nWAIT=90\n",
+        ),
+        ("a.py", "WAIT = 5\n", {"replace": "WAIT = 5", "with": "WAIT = 60"}, "WAIT=5\n", "WAIT = 5 * 60\n"),
+        ("a.py", "A = 1\n", {"import": "import os"}, "# import os\nA = 2\n", "import os, re\nA = 2\n"),
+        (
+            "a.py",
+            "print(1)\nprint(2)\n",
+            {"replace": "print($A)", "with": "print($A, flush=True)", "count": 2},
+            "print(1, flush=True)\nprint(3)\n",
+            "print(1, flush=True)\nprint(3, flush=True)\n",
+        ),
+        (
+            "a.py",
+            "def f(a):\n    return min(a, 'k')\n",
+            {"replace": "min($$$A)", "with": "max($$$A)"},
+            'def f(a):\n    return min(\n        a,\n        "k",\n    )\n',
+            "def f(a):\n    return max(a, 'k', 'z').strip()\n",
+        ),
+        (
+            "a.py",
+            "# coding: latin-1\nA = int('\xe9')\n",
+            {"replace": "int($A)", "with": "str($A)"},
+            "# coding: latin-1\nA = int('\xe9')  # faster\n",
+            "# coding: latin-1\nA = str('\xe9').strip()\n",
+        ),
+        ("a.py", "A = 1\n", {"codemod": "two.py:Two"}, "A = 1  # as it was\n", "A = 3\n"),
+    ],
+)
+def test_other_edits_and_files(name, source, edit, undone, refined, tmp_path):
+    (tmp_path / "two.py").write_text(
+        "import libcst\nclass Two(libcst.CSTTransformer):\n"
+        "    def leave_Integer(self, old, new):\n        return libcst.Integer('2')\n"
+    )
+    path, fix = A.replace("a.py", name), recipe({"file": f"lib/{name}", **edit}, beside=tmp_path)
+    patched = built(tree() | {path: source.encode("latin-1")}, fix)
+    for text in (undone, refined):
+        (tmp_path / "later").write_bytes(text.encode("latin-1"))
+        keys = {"file": f"lib/{name}", "copy": "later", "overwrites": sha256(patched[path])}
+        files = built(patched, recipe(keys, name="later", beside=tmp_path))
+        assert passes(files, fix) == (text is refined,) * 3, text
+
+
 def test_a_rewritten_fix_is_not_shown_as_checked():
     later = recipe({**FILE, "replace": "x.new()", "with": "x.newer()"}, name="later")
     (check,) = (each for each in plan(tree(), recipe(), later).checks if "outlasts" in each.name)

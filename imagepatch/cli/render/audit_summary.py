@@ -57,6 +57,10 @@ def notes(report: AuditReport) -> Iterator[str]:
         yield "A fleet file's start-up commands and mounts were not looked at; --running sees both."
     if unaudited := [name for row in report.images if row.not_run for name in row.services]:
         yield "Not audited, for lack of an image: " + ", ".join(unaudited)
+    for name in report.required:
+        outcomes = {each.outcome for row in report.images for each in row.recipes if each.name == name}
+        if outcomes == {Outcome.INAPPLICABLE}:
+            yield f"warning: {name} applies to no image here. If it should, check `file` and `requires`."
     warnings = (warning for row in report.images for recipe in row.recipes for warning in recipe.warnings)
     yield from (f"warning: {warning}" for warning in dict.fromkeys(warnings))
     if report.skipped:
