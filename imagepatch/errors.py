@@ -1,6 +1,15 @@
 """Every expected failure, with its exit code, its cause and the next step."""
 
+import re
 from collections.abc import Iterable
+
+# Controls, C1 escapes, line separators, direction overrides, and surrogates from undecodable names.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def escaped(text: str) -> str:
+    """One line, with anything that a terminal would obey spelled out."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class ImagepatchError(Exception):
@@ -21,9 +30,12 @@ class CheckError(ImagepatchError):
 
 
 class UsageError(ImagepatchError):
-    """The call or a recipe is wrong."""
+    """The call or a recipe is wrong. It takes one line, so a line break is of the text that it quotes."""
 
     exit_code = 2
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(escaped(message), escaped(hint))
 
 
 class SurroundingsError(ImagepatchError):

@@ -34,8 +34,8 @@ class Request:
         given = [path for path in (edited, diff, traceback) if path]
         if len(given) != 1:
             raise UsageError("`new` works from exactly one of --edited, --diff and --traceback", _WAYS)
-        if (edited and not file) or (traceback and file):
-            raise UsageError("--edited needs --file" if edited else "--traceback takes no --file", _WAYS)
+        if edited and not file:
+            raise UsageError("--edited needs --file", _WAYS)
         if (only or strip is not None) and (file or not diff):
             raise UsageError("--only and --strip go with --diff alone", "Leave them out.")
         if name is not None:
@@ -50,7 +50,7 @@ class Request:
     def draft(self, heading: Heading, files: Files, launch: Launch, progress: Progress) -> Draft:
         environment = Environment(files, launch, heading.python)
         if self._tracebacks:
-            return skeleton(self._tracebacks, heading, environment)
+            return skeleton(self._tracebacks, heading, environment, self._file)
         if self._diff:
             wanted = from_diff(environment, self._content, self._diff, self._strip, self._only, self._file)
         else:

@@ -48,7 +48,10 @@ class LibraryFrame:
         return "\n".join(lines + [f"      {self.frame.code}"] * bool(self.frame.code))
 
 
-def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environment) -> Draft:
+def skeleton(
+    tracebacks: list[Traceback], heading: Heading, environment: Environment, file: str | None = None
+) -> Draft:
+    """`file` picks the frame: the innermost one there."""
     listed = []
     for traceback in tracebacks:
         distinct = {(frame.path, frame.line): frame for frame in traceback.frames}.values()
@@ -64,6 +67,14 @@ def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environ
         raise CheckError(
             f"no frame {problem} this image; the traceback ends at {last.path}:{last.line}", hint
         )
+    if file:
+        place = environment.locate(file)
+        path = place.path if isinstance(place, Found) else None
+        names = dict.fromkeys(each.file for frames in usable for each in frames)
+        usable = [[each for each in frames if each.place.path == path] for frames in usable]
+        if not any(usable):
+            hint = f"Give --file one of these: {', '.join(names)}."
+            raise CheckError(f"no frame of the log is in this image's {file}", hint)
     frames = next(filter(None, usable))
     suspect = next((each for each in reversed(frames) if not each.file.startswith(_FOUNDATIONS)), frames[-1])
 
@@ -74,7 +85,8 @@ def skeleton(tracebacks: list[Traceback], heading: Heading, environment: Environ
         draft.notes += [traceback.exception[:300] or "A traceback", "Library frames, innermost last:"]
         draft.notes += [*map(str, frames), ""]
     draft.notes.append(
-        "To do: put the fix in `with`; until then the recipe is refused. The fault may lie further up.\n"
+        "To do: put the fix in `with`; until then the recipe is refused.\n"
+        "The fault may lie further up, as with a deliberate `raise`: --file FILE picks another frame.\n"
         "Or change the file that `imagepatch cat` prints, and give it to `imagepatch new --edited`."
     )
     return draft

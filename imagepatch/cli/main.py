@@ -65,7 +65,12 @@ class _Command(TyperCommand):
         parser = self.make_parser(ctx)
         for option in single:
             option.multiple = False
-        given = parser.parse_args(list(args))[0]
+        given, strays, _ = parser.parse_args(list(args))
+        flags = {flag for p in self.params for flag in p.opts}
+        if strays and "--recipe" in flags and not (ctx.resilient_parsing or given.get("help")):
+            is_image = ":" in strays[0] and "--image" in flags
+            flag = "--image" if is_image else "--recipe"
+            ctx.fail(f"`{strays[0]}` needs a flag before it, as in `{flag} {strays[0]}`.")
         for option in single:
             values = list(dict.fromkeys(given.get(option.name or "", ())))
             if len(values) > 1 and not ctx.resilient_parsing:

@@ -29,8 +29,10 @@ def why_not_found(name: str, place: Missing | Ambiguous) -> Finding:
         return Finding(f"it is unclear which {name} serves: {place.reason}{copies}", hint)
     moved = "".join(f"\n  moved to? {path}" for path in place.candidates)
     hint = "Update `file` to where it went." if moved else "Check `file`, and that this is the right image."
-    if re.fullmatch(r"\w+(\.\w+){2,}|\w+(/\w+)+", name) and not moved:
-        hint = f"If that is a module, give its path: {name.removesuffix('.py').replace('.', '/')}.py."
+    module = name.removesuffix(".py")
+    if not moved and (re.fullmatch(r"\w+(\.\w+)+", module) or re.fullmatch(r"\w+(/\w+)*", name)):
+        path = module.replace(".", "/")
+        moved = f"\n  If that is a module, give its path: {path}.py, or {path}/__init__.py for a package."
     return Finding(f"no {name}: {place.reason}{moved}", hint)
 
 

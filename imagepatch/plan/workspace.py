@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+from imagepatch.errors import CheckError
 from imagepatch.python_env import Ambiguous, Environment, Found, Launch, Missing
 from imagepatch.recipe import PYTHON_SUFFIXES
 from imagepatch.support import Change, Files, Overlay, content_at
@@ -32,6 +33,13 @@ class PlannedFile:
     """An edit has read it as Python, whatever its name."""
     history: list[tuple[bytes | None, bytes | None]] = field(default_factory=list)
     """Its content before and after each edit that changed it."""
+
+    def __post_init__(self) -> None:
+        if not self.path.isprintable():
+            raise CheckError(
+                f"{self.file} leads to {self.path!a}, which is not printable UTF-8, so no record can name it",
+                "Rename it in the base, or put a regular file in place of the link.",
+            )
 
 
 class Workspace:

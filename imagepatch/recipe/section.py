@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from imagepatch.errors import UsageError
+from imagepatch.errors import UsageError, escaped
 
 
 class Origin(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Origin(Struct, frozen=True):
 
     def at(self, key: str | None = None) -> str:
         origin = self.of(key or "")
-        return f"{origin.path}:{origin.key_lines.get(key or '', origin.line)}"
+        return f"{escaped(origin.path)}:{origin.key_lines.get(key or '', origin.line)}"
 
     def error(self, key: str | None, message: str, hint: str = "") -> UsageError:
         return UsageError(f"{self.at(key)}: {message}", hint)

@@ -126,6 +126,11 @@ def without_layout(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 def _kind(origin: Origin, given: dict[str, Any]) -> str:
+    if given.get("delete") in ("true", "yes", "false"):
+        hint = (
+            "Write the code itself, as in `delete: x = 1`, with no `replace`. A `patch` deletes a whole file."
+        )
+        raise origin.error("delete", "`delete` takes the code to remove, and is no switch", hint)
     kinds = [key for key in origin.key_lines or given if key in _KEYS_BY_KIND]
     if not kinds:
         raise origin.error(None, "this edit does nothing", f"Give it one of {', '.join(_KEYS_BY_KIND)}.")
@@ -145,6 +150,9 @@ def _kind(origin: Origin, given: dict[str, Any]) -> str:
 
 
 def _source_edit(kind: str, section: EditSection, given: dict[str, Any]) -> SourceEdit:
+    if kind == "replace" and given[kind] == given["with"]:
+        hint = "Write the fixed code in `with`. A skeleton from `imagepatch new` leaves that to you."
+        raise section.origin.error("with", "`with` is still the same code as `replace`", hint)
     where, count = Where(section.scope, section.inside), section.count or 1
     match kind:
         case "replace":

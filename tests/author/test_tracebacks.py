@@ -94,8 +94,8 @@ LOGS = {
 }
 
 
-def skeleton_of(log, sources=SOURCES):
-    return skeleton(find_tracebacks(log), HEADING, Environment(image_of(sources), LAUNCH))
+def skeleton_of(log, sources=SOURCES, file=None):
+    return skeleton(find_tracebacks(log), HEADING, Environment(image_of(sources), LAUNCH), file)
 
 
 @pytest.mark.parametrize("dress", LOGS.values(), ids=LOGS)
@@ -111,6 +111,14 @@ def test_the_skeleton_points_at_the_cause_and_lists_the_frames(printed, dress):
     ]
     assert "# json.decoder.JSONDecodeError: Expecting value" in text
     assert "# RuntimeError: dead" in text
+
+
+def test_a_file_picks_the_frame(printed):
+    for file in ("lib/engine.py", f"{SITE}/lib/engine.py"):
+        assert skeleton_of(printed, file=file).edits[0]["replace"] == 'utils.Backend().convert("a")'
+    with pytest.raises(CheckError, match="no frame of the log") as raised:
+        skeleton_of(printed, file="lib/utils.py")
+    assert "lib/engine.py, lib/models/utils.py" in raised.value.hint
 
 
 def test_a_traceback_that_was_joined_into_one_line(printed):

@@ -1,7 +1,9 @@
 """Reading a fleet file, and picking values out of its nodes."""
 
+import re
 from pathlib import Path
 
+from imagepatch.errors import UsageError
 from imagepatch.recipe import Mapping, Node, Scalar, Sequence, compose_all, read_text
 
 MAX_FILE_BYTES = 32 << 20
@@ -13,7 +15,15 @@ def read_fleet_text(path: Path) -> str:
 
 
 def read_documents(path: Path) -> list[Node]:
-    return compose_all(read_fleet_text(path), str(path), MAX_NODES, strict=False)
+    content = read_fleet_text(path)
+    if re.search(r"(?m)^\[(Container|Pod|Kube|Image|Build|Service)\]\s*$", content):
+        image = re.search(r"(?m)^Image *= *(\S+)", content)
+        raise UsageError(
+            f"{path} is a Quadlet or systemd unit, and --from reads Compose and Kubernetes files",
+            f"Audit its image with `imagepatch audit {image[1] if image else 'IMAGE'}`, or use --running."
+            + " Give --from the file that `Yaml=` names." * ("[Kube]" in content),
+        )
+    return compose_all(content, str(path), MAX_NODES, strict=False)
 
 
 def entries(node: Node | None) -> dict[str, Node]:

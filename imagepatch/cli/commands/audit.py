@@ -73,6 +73,10 @@ def command(
             raise UsageError(f"--json does not go with --format {output_format}", "Give one of them.")
         if not (images or fleet_files or running):
             raise UsageError("there is nothing to audit", "Give IMAGE, --from FILE or --running.")
+        for word in images or ():
+            if word.endswith((".yaml", ".yml")) and Path(word).is_file():
+                hint = f"Write --from {word} for a deployment file, or --require {word} for a recipe."
+                raise UsageError(f"{word} is a file, not an image", hint)
 
         from imagepatch.audit import choose_scope
         from imagepatch.image import Stores

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TextIO
 
-# Controls, C1 escapes, line separators, direction overrides, and surrogates from undecodable names.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from imagepatch.errors import escaped
+
 # GitHub Actions and Azure Pipelines obey log lines that look like this.
 _CI_COMMAND = re.compile(r"^(\s*:):|(##)(?=\[|vso\[)")
 
@@ -18,11 +18,6 @@ class Span(NamedTuple):
 
 
 Line = Sequence[Span | str]
-
-
-def escaped(text: str) -> str:
-    """One line, with anything that a terminal would obey spelled out."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def inert(line: str) -> str:
