@@ -50,6 +50,8 @@ jobs:
         run: exec imagepatch verify --recipe fixes --tag "$PRODUCTION" --push --attest --junit junit.xml -- "$CANDIDATE"
       - uses: actions/upload-artifact@v4
         if: always()
+        # The tag may have moved by now, and a failed job would say that it had not.
+        continue-on-error: true
         with:
           name: proofs
           path: junit.xml

@@ -90,6 +90,8 @@ def check_writable(target: Path) -> None:
 def check_file_writable(target: Path) -> None:
     """Fail now where `staged_file` would."""
     with disk_errors(target):
+        with suppress(FileNotFoundError):
+            target.stat()  # The questions below would take a loop of links for a missing file.
         if target.is_dir():
             raise UsageError(f"{target} is a folder", "Name a file.")
         if target.is_file() or not target.exists():  # A device or a pipe needs no stage.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from imagepatch.errors import CheckError
+from imagepatch.errors import CheckError, escaped
 from imagepatch.formats import Check, Outcome, Report, Result
 from imagepatch.plan import Plan, PlannedFile, PlannedRecipe
 from imagepatch.proof import ImageLoader, PatchedFile, PatchedRecipe, Prover
@@ -113,5 +113,5 @@ def checks_that_must_pass(report: Report, platform: str | None, consequence: str
 def demand_no_failure(checks: Sequence[Check], consequence: str) -> None:
     failed = [check for check in checks if check.result is Result.FAILED]
     if failed:
-        lines = (f"{check.recipe}: the {check.kind} check failed: {check.name}" for check in failed)
+        lines = (f"{check.recipe}: the {check.kind} check failed: {escaped(check.name)}" for check in failed)
         raise CheckError("\n".join(lines), f"The check's detail gives the cause. {consequence}")

@@ -107,6 +107,7 @@ class Repository:
         """Past the cache. Checked against the digest asked for or, for a tag, the one that is stated."""
         is_digest = DIGEST.fullmatch(tag_or_digest)
         url, accept = f"manifests/{tag_or_digest}", {"Accept": ", ".join(INDEX_TYPES + MANIFEST_TYPES)}
+        accept |= {} if is_digest else {"Cache-Control": "no-cache"}
 
         def attempt() -> bytes:
             expected = {200, 404} if missing_is_empty else {200}

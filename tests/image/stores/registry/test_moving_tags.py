@@ -110,7 +110,9 @@ def test_the_report_says_that_a_swallowed_tag_did_not_move(pushing, proxy, targe
 
 def test_a_junit_path_that_cannot_work_moves_no_tag(pushing, registry, target, tmp_path, recipe):
     assert "is a folder" in report_of(*pushing, target, "--junit", tmp_path, exits=2)["error"]["message"]
-    assert "Cannot write" in report_of(*pushing, target, "--junit", recipe / "x", exits=3)["error"]["message"]
+    (tmp_path / "loop").symlink_to("loop")
+    for path in (recipe / "x", tmp_path / "loop"):
+        assert "Cannot write" in report_of(*pushing, target, "--junit", path, exits=3)["error"]["message"]
     assert registry.tags(target.name) == []
 
 
