@@ -166,4 +166,5 @@ def _wanted_file(
         distribution = package.distribution if isinstance(package, Found) else None
         return WantedFile(file, place.new_path, None, after, distribution, needs_diff)
     hint = "Check the path and the image. Where the image has several interpreters, name one with --python."
-    raise CheckError(why_not_found(file, place).message, hint)
+    finding = why_not_found(file, place, hint)
+    raise CheckError(finding.message, finding.hint)

@@ -62,5 +62,6 @@ def read_serving_copy(target: Target, file: str, python: str | None = None) -> t
     place = Environment(target.files, target.launch, python).locate(file)
     if not isinstance(place, Found):
         hint = "Check the path; choose among several interpreters with --python, or give an absolute path."
-        raise CheckError(why_not_found(file, place).message, hint)
+        finding = why_not_found(file, place, hint)
+        raise CheckError(finding.message, finding.hint)
     return place.path, target.files.read(place.path)

@@ -72,5 +72,6 @@ def test_a_link_to_an_odd_name_is_refused_or_audits(tmp_path, name, exits):
     report = build(recipe, base, "-o", f"oci:{tmp_path}/out", exits=exits)
     if exits:
         assert "which is not printable UTF-8" in report["error"]["message"]
+        assert "\nFORGED" not in imagepatch("cat", "--image", base, "app.py").stderr
     else:
         report_of("audit", f"oci:{tmp_path}/out", "--require", recipe)

@@ -15,7 +15,10 @@ def _text(flag: str, metavar: str, meaning: str) -> typer.models.OptionInfo:
 
 def command(
     image: Annotated[str, _text("--image", "LOCATION", "An image or pypi:NAME==VERSION.")],
-    file: Annotated[str | None, _text("--file", "FILE", "The file in the image, named as for `cat`.")] = None,
+    file: Annotated[
+        str | None,
+        _text("--file", "FILE", "The file in the image, as for `cat`. With --traceback, picks the frame."),
+    ] = None,
     edited: Annotated[
         str | None, _text("--edited", "PATH", "Your changed copy of --file; - for stdin.")
     ] = None,
@@ -65,7 +68,7 @@ def command(
             target = open_target(stores, image, platform)
             heading = Heading(target.base.reference, name, summary, python)
             draft = request.draft(heading, target.files, target.launch, progress)
-        for note in draft.notes:
+        for note in (line for each in draft.notes for line in each.split("\n")):
             progress.note(note)
         for side_name, content in draft.side_files.items():
             write_file(Path(side_name), content)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from imagepatch.cli.render.audit_summary import facts, grid, notes, packages, title
-from imagepatch.cli.render.terminal import escaped, split_lines
+from imagepatch.cli.render.terminal import split_lines
+from imagepatch.errors import escaped
 from imagepatch.formats import AuditReport, AuditRow, Outcome, Result
 
 # An underscore inside a word is no markup. `:`, `.` and `@` are where they would start a link or a mention.

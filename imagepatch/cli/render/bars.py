@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from rich.table import Column
 from rich.text import Text
 
-from imagepatch.cli.render.terminal import escaped, split_lines
+from imagepatch.errors import escaped
 from imagepatch.support import Progress, Task
 
 
@@ -32,8 +32,7 @@ class Bars(Progress):
         )
 
     def note(self, text: str) -> None:
-        for line in split_lines(text):
-            self._bars.console.print(escaped(line), markup=False, highlight=False, soft_wrap=True)
+        self._bars.console.print(escaped(text), markup=False, highlight=False, soft_wrap=True)
 
     @contextmanager
     def task(self, title: str, total_bytes: int | None = None) -> Iterator[Task]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from rich.filesize import decimal
 
-from imagepatch.cli.render.terminal import inert, split_lines
+from imagepatch.cli.render.terminal import inert
 from imagepatch.support import Progress, Task, every
 
 SECONDS_BETWEEN_LINES = 10
@@ -36,7 +36,7 @@ class _Lines(Progress):
     def note(self, text: str) -> None:
         # A closed log must not fail the work.
         with self._lock, suppress(OSError):
-            sys.stderr.writelines(inert(line) + "\n" for line in split_lines(text))
+            sys.stderr.write(inert(text) + "\n")
             sys.stderr.flush()
 
     @contextmanager
