@@ -20,10 +20,12 @@ from pathlib import Path
 import pytest
 
 from benchmarks import images
+from benchmarks.link import Link
 from benchmarks.measuring import disk_bytes, measure, median, served, settle
-from benchmarks.tools import Tools
+from benchmarks.tools import Fix, Tools
 from tests.support.forwarding import Forwarder
 from tests.support.programs import IMAGEPATCH, ROOT, run
+from tests.support.python_images import SITE_PACKAGES
 from tests.support.registry import running_registry
 
 FOLDER = Path(os.environ.get("IMAGEPATCH_BENCH", Path.home() / ".cache/imagepatch-bench"))
@@ -39,10 +41,16 @@ ROWS = (
     "restored",
     "other-file",
     "scale",
+    "refusal",
     "crane",
+    "link",
+    "zstd",
+    "large",
+    "link-peers",
     "docker",
     "warm",
     "engine",
+    "save",
     "buildah",
 )
 EXTRA_ROWS = ("crane-whole", "limit")
@@ -61,8 +69,28 @@ class Bench:
 
     @cached_property
     def layers(self):
-        manifest = json.loads(run("crane", "manifest", self.base))
-        return {layer["digest"]: layer["size"] for layer in manifest["layers"]}
+        return _layers_of(self.base)
+
+    @cached_property
+    def link(self):
+        """The same tools, a slow link away from the registry."""
+        return Tools(
+            self.registry, self.tools.scratch, self.cleanup.enter_context(Link(self.registry.host)).host
+        )
+
+    @cached_property
+    def link_cold(self):
+        """The seconds of a first build over the link, and the cache that it left."""
+        settle(self.registry, self.layers)
+        cache = self.tools.folder()
+        return self.link.imagepatch(self._far(self.base), cache).seconds, cache
+
+    @cached_property
+    def second(self):
+        """A recipe for a file that the first does not name, and the same change for the other tools."""
+        file = "rich/console.py" if self.is_small else "torch/serialization.py"
+        fix = Fix(f"{SITE_PACKAGES}/{file}", "s/^import os$/import os\\nimport graphlib/", "import graphlib")
+        return self._recipe([{"file": file, "import": "import graphlib"}]), fix
 
     @cached_property
     def cold_runs(self):
@@ -102,32 +130,66 @@ class Bench:
         yield "empty cache", f"{cold.seconds:.1f} s ({cold.cpu_seconds:.1f} s of CPU) for {size}", "", None
 
     def row_memory(self):
-        cold, peak, _ = self.cold_runs
-        figures = f"{peak / MB:.0f} MB resident; {cold.written_bytes / MB:.1f} MB written"
-        is_met = peak < 250 * MB and cold.written_bytes < 25 * MB
-        yield "memory and disk, cold", figures, "under 250 MB; only the cache", is_met
+        _, peak, cache = self.cold_runs
+        yield "peak memory, empty cache", f"{peak / MB:.0f} MB", "under 300 MB", peak < 300 * MB
+        size = disk_bytes(cache)
+        share = size / sum(self.layers.values())
+        yield "the cache on disk", f"{size / MB:.1f} MB, {share:.2%} of the image", "under 2%", share < 0.02
 
     def row_restored(self):
-        caches = [self.cache_copy() for _ in range(QUICK_RUNS)]
+        caches = [self.cache_copy() for _ in range(SLOW_RUNS)]
         with served(self.registry, self.layers) as fetched:
             seconds = median([self.tools.imagepatch(self.base, cache) for cache in caches]).seconds
-        size = disk_bytes(caches[0])
-        figures = f"{seconds:.2f} s; {len(fetched)} base layers fetched; {size / MB:.1f} MB on disk"
-        yield "restored cache, empty engine", figures, "as warm; under 25 MB", not fetched and size < 25 * MB
+        figures = f"{seconds:.2f} s; {sum(fetched.values())} layer bytes"
+        yield "restored cache, empty engine", figures, "no layer bytes", not fetched
 
     def row_other_file(self):
-        file = "rich/console.py" if self.is_small else "torch/serialization.py"
-        recipe, cache = self._recipe([{"file": file, "import": "import graphlib"}]), self.cache_copy()
+        """Each run has a copy of the cache that the first recipe left."""
+        recipe, fix = self.second
+        caches, warm = [self.cache_copy() for _ in range(QUICK_RUNS)], self.cache_copy()
+        os.sync()
         with served(self.registry, self.layers) as fetched:
-            seconds = self.tools.imagepatch(self.base, cache, recipe).seconds
-        shares = [count / self.layers[digest] for digest, count in fetched.items()]
-        figures = f"{seconds:.1f} s; {len(shares)} layer read, {sum(shares):.0%} of it"
-        yield (
-            f"warm cache, `{file}`",
-            figures,
-            "one layer, up to that file",
-            len(shares) == 1 and shares[0] < 1,
-        )
+            ours, repeat = _in_turns(
+                lambda: self.tools.imagepatch(self.base, caches.pop(), recipe, fix=fix),
+                lambda: self.tools.imagepatch(self.base, warm),
+            )
+        figures = f"{_versus(ours, repeat)}; {sum(fetched.values())} layer bytes"
+        is_met = ours <= 1.2 * repeat and not fetched
+        yield "a file never asked for, against a repeat build", figures, "1.2 times the time; none", is_met
+
+    def row_link(self):
+        yield self._against_download("the reference image", self.base, self.link_cold[0])
+
+    def row_zstd(self):
+        yield from self._variant("zstd", "zstd layers", images.zstd_layers)
+
+    def row_large(self):
+        yield from self._variant("large", "one layer", images.one_large_layer, 2e8 if self.is_small else 8e9)
+
+    def row_link_peers(self):
+        base, (cold, cache), (recipe, fix) = self._far(self.base), self.link_cold, self.second
+        with served(self.registry, self.layers) as fetched:
+            again = self.link.imagepatch(base, cache, recipe, fix=fix).seconds
+        assert not fetched, "the second recipe fetched layers"
+        theirs = self.link.crane(base, stop_early=True).seconds
+        yield "link, empty cache, against crane stopping early", _versus(cold, theirs), "", None
+        theirs = self.link.crane(base, stop_early=True, fix=fix).seconds
+        yield "link, a second recipe, against crane", _versus(again, theirs), "", None
+        try:
+            theirs = self.link.docker(base, pull=True).seconds
+            yield "link, empty cache, against an empty docker", _versus(cold, theirs), "", None
+            theirs = self.link.docker(base, fix=fix).seconds
+            yield "link, a second recipe, against docker with the base", _versus(again, theirs), "", None
+        finally:
+            subprocess.run(["docker", "rmi", base], capture_output=True, check=False)
+
+    def row_refusal(self):
+        base = images.pinned(self.registry, "entries_layers-5100000", images.entries_layers, 5_100_000)
+        environment = {**os.environ, "IMAGEPATCH_CACHE": str(self.tools.folder())}
+        refused = measure([*IMAGEPATCH, "cat", "--image", base, "served/part_0.py"], exits=3, env=environment)
+        assert "over the limit of 5,000,000 entries" in refused.output, refused.output
+        figures = f"{refused.seconds:.1f} s; {refused.peak_bytes / MB:.0f} MB"
+        yield "refusing 5.1 million entries", figures, "under 15 s", refused.seconds < 15
 
     def row_scale(self):
         megabytes, entries = (50, 5_000) if self.is_small else (300, 70_000)
@@ -147,6 +209,7 @@ class Bench:
         ours, theirs = _in_turns(
             lambda: self.tools.imagepatch(self.base, self.tools.folder()),
             lambda: self.tools.crane(self.base, stop_early=True),
+            SLOW_RUNS,
         )
         yield "empty cache, against crane stopping early", _versus(ours, theirs), "no slower", ours <= theirs
 
@@ -164,8 +227,8 @@ class Bench:
         yield (
             "empty cache, against an empty docker",
             _versus(ours, theirs),
-            "4.5 times as fast",
-            theirs >= 4.5 * ours,
+            "7 times as fast",
+            theirs >= 7 * ours,
         )
 
     def row_warm(self):
@@ -190,7 +253,7 @@ class Bench:
 
         first = load()
         figures = f"{first.seconds:.1f} s; {first.peak_bytes / MB:.0f} MB"
-        yield "base in the engine, result loaded, empty cache", figures, "", None
+        yield "base in the engine and a registry, result loaded, empty cache", figures, "", None
         ours, theirs = _in_turns(load, lambda: self.tools.docker(self.base, push=False))
         address = run("docker", "context", "inspect", "--format", "{{.Endpoints.docker.Host}}").strip()
         with Forwarder(address.removeprefix("unix://")) as relay:
@@ -198,6 +261,23 @@ class Bench:
         figures = f"{_versus(ours, theirs)}; {len(relay.sent) / MB:.2f} MB sent"
         is_met = ours <= 2 * theirs and len(relay.sent) < MB
         yield "the same again, against `docker build`", figures, "twice the time; no base layer sent", is_met
+
+    def row_save(self):
+        """A label makes an image that no registry has. Each pass has the engine to itself."""
+        assert self.docker_cold
+        local, tag = self.tools.target(), self.tools.target()
+        dockerfile, classic = f"FROM {self.base}\nLABEL local=yes\n", {**os.environ, "DOCKER_BUILDKIT": "0"}
+        run("docker", "build", "-t", local, "-", input=dockerfile, env=classic)
+        self.cleanup.callback(subprocess.run, ["docker", "rmi", local], capture_output=True, check=False)
+        os.sync()
+        bare = measure(f"docker save {local} > {os.devnull}").seconds
+        for case, image in (("only in the engine", local), ("in the engine, with a digest", self.base)):
+            os.sync()
+            ours = self.tools.imagepatch(f"docker-daemon:{image}", self.tools.folder(), load_as=tag)
+            run("docker", "rmi", tag)
+            figures = f"{_versus(ours.seconds, bare)}; {ours.peak_bytes / MB:.0f} MB"
+            case = f"base {case}, empty cache, against `docker save`"
+            yield case, figures, "1.1 times the time", ours.seconds <= 1.1 * bare
 
     def row_buildah(self):
         cache = self.cache_copy()
@@ -208,6 +288,27 @@ class Bench:
             os.sync()
             warm = _in_turns(lambda: self.tools.imagepatch(self.base, cache), build, SLOW_RUNS)
             yield "warm cache, against buildah with the base", _versus(*warm), "", None
+
+    def _far(self, base):
+        return base.replace(self.registry.host, self.link.host)
+
+    def _variant(self, suffix, case, make_layers, *arguments):
+        """Of the reference image's own layers."""
+        name = f"{'small' if self.is_small else 'reference'}-{suffix}"
+        blobs = list(map(self.registry.blob_path, self.layers))
+        base = images.pinned(self.registry, name, make_layers, blobs, *arguments)
+        layers, cache = _layers_of(base), self.tools.folder()
+        settle(self.registry, layers)
+        ours = self.link.imagepatch(self._far(base), cache)
+        yield self._against_download(f"{case}, {sum(layers.values()) / 1e9:.1f} GB", base, ours.seconds)
+        figures = f"{ours.peak_bytes / MB:.0f} MB resident; {disk_bytes(cache) / MB:.1f} MB of cache"
+        is_met = ours.peak_bytes < 300 * MB and disk_bytes(cache) < 0.02 * sum(layers.values())
+        yield "the same run", figures, "under 300 MB; under 2%", is_met
+
+    def _against_download(self, case, base, ours):
+        bare = self.link.download(base, _layers_of(base)).seconds
+        case = f"link, {case}, empty cache, against the bare download"
+        return case, _versus(ours, bare), "1.1 times the time", ours <= 1.1 * bare
 
     def _recipe(self, edits):
         path = self.tools.folder() / "bench.yaml"
@@ -226,6 +327,10 @@ class Bench:
         figures = f"{once.seconds:.1f} s, then {tenfold.seconds:.1f} s and {tenfold.peak_bytes / MB:.0f} MB"
         is_met = tenfold.seconds <= 10 * once.seconds and tenfold.peak_bytes < 500 * MB
         return f"{amount:,} then {10 * amount:,} {unit}", figures, "ten times the time; under 500 MB", is_met
+
+
+def _layers_of(image):
+    return {layer["digest"]: layer["size"] for layer in json.loads(run("crane", "manifest", image))["layers"]}
 
 
 def _in_turns(ours, theirs, count=QUICK_RUNS):

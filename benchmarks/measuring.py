@@ -18,8 +18,8 @@ class Measured(NamedTuple):
     output: str
 
 
-def measure(command, **options):
-    """Run a command, or a shell script given as text. One that fails ends the benchmark."""
+def measure(command, exits=0, **options):
+    """Run a command, or a shell script given as text. Another exit code ends the benchmark."""
     words = ["sh", "-ec", command] if isinstance(command, str) else list(map(str, command))
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
@@ -29,7 +29,7 @@ def measure(command, **options):
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         text = output.read()
-    if process.returncode:
+    if process.returncode != exits:
         sys.exit(f"{command} exited {process.returncode}\n{text}")
     cpu_seconds = usage.ru_utime + usage.ru_stime
     return Measured(seconds, cpu_seconds, usage.ru_maxrss * 1024, usage.ru_oublock * 512, text)
