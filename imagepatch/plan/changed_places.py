@@ -44,7 +44,7 @@ def fate_of_places(path: str, before: bytes, after: bytes, now: bytes, *, is_ask
             return Fate.UNDONE
         if made == stands or (len(made) >= len(was) and _count(stands, made)):
             continue
-        if _shows_old_code(was, made, stands, is_asked_for or len(stands) <= len(was)):
+        if _shows_old_code(was, made, stands, is_asked_for):
             return Fate.UNDONE
         if Counter(made) - Counter(was) - Counter(stands):
             fate = Fate.REWRITTEN
@@ -120,9 +120,10 @@ def _is_displaced(was: list[Words], made: list[Words], fixed: list[Words], lates
     )
 
 
-def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words], must_stay: bool) -> bool:
+def _shows_old_code(was: list[Words], made: list[Words], stands: list[Words], is_asked_for: bool) -> bool:
     old, new, now = (("\n", *chain(*lines)) for lines in (was, made, stands))
     counts = Counter(new), Counter(now)
+    must_stay = is_asked_for or not any(map(str.isidentifier, set(now) - set(old)))
     for start, end, new_start, new_end in differences(old, new):
         taken, brought = old[start:end], new[new_start:new_end]
         is_lost = loses_names(taken, brought, *counts)

@@ -37,6 +37,8 @@ class Start:
     arguments: tuple[str, ...] = ()
     launcher: str = ""
     """Set where `head` is only a folder that this program may put first."""
+    behind_head: str | None = None
+    """The launcher's own head, where it does not start a second Python."""
 
     def variable(self, name: str) -> str:
         """A PYTHON* variable, unless the flags say to ignore those."""
@@ -84,26 +86,31 @@ def _launched(files: Files, start: Start, launchers: list[Process]) -> Iterator[
         paths = [process.absolute(word) for word in words if word and not word.startswith("-")]
         heads = [posixpath.dirname(resolved(files, path) or path) for path in paths if path.endswith(".py")]
         folders = [path for path in paths if is_folder(files, path)]
-        if process in own and start.package and not any(map(_is_program, start.arguments)):
+        if process in own and start.package and not _command_in(start.arguments):
             folders.append(process.working_dir)
         if process in own and start.package:
             # A program's own checkout comes too late: by then its package is imported.
             folders = [each for each in folders if not is_file(files, f"{each}/{start.package}/__init__.py")]
-        heads += folders
-        yield from (replace(start, head=head, launcher=process.words[0]) for head in heads)
+        for head in (*heads, *folders):
+            # A plain script that is given another one more likely loads it than runs it.
+            is_second_python = head in heads and (start.package or process not in own)
+            behind = None if is_second_python else start.head
+            yield replace(start, head=head, behind_head=behind, launcher=process.words[0])
 
 
-def _is_program(word: str) -> bool:
-    name = posixpath.basename(word)
-    return bool(PYTHON_NAME.fullmatch(name)) or name in (*SHELLS, *SERVER_PROGRAMS) or name.endswith(".sh")
+def _command_in(words: tuple[str, ...]) -> tuple[str, ...]:
+    for at, name in enumerate(map(posixpath.basename, words)):
+        is_server = name in SERVER_PROGRAMS and words[at + 1 : at + 2] == ("serve",)
+        if is_server or PYTHON_NAME.fullmatch(name) or name in SHELLS or name.endswith(".sh"):
+            return words[at:]
+    return ()
 
 
 def _started_by(files: Files, follower: CommandFollower, start: Start) -> list[Start]:
     """The command that a launcher is given, as in `ddtrace-run python -m serve`."""
-    for at, word in enumerate(() if start.package in SERVER_PROGRAMS else start.arguments):
-        if _is_program(word) and start.process.which(files, word):
-            return _starts_of(files, follower, start.process, *start.arguments[at:])
-    return []
+    command = () if start.package in SERVER_PROGRAMS else _command_in(start.arguments)
+    is_there = command and start.process.which(files, command[0])
+    return _starts_of(files, follower, start.process, *command) if is_there else []
 
 
 def _named(

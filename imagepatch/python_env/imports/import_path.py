@@ -64,9 +64,9 @@ class ImportPath:
             self._customize()
         knows_safe_path = not self.installation or self.installation.at_least(3, 11)
         is_safe = {"I", "P"} & set(start.flags) or (knows_safe_path and start.variable("PYTHONSAFEPATH"))
-        self.head = None if is_safe else start.head
-        if self.head:
-            self._add(self.head, first=True)
+        self.head = None if is_safe and not start.behind_head else start.head
+        for head in filter(None, (None if is_safe else start.behind_head, self.head)):
+            self._add(head, first=True)
         if start.script and MOVES_PATH_HEAD.search(text_of(files, start.script, MAX_SCRIPT_BYTES)):
             self.doubts.append(f"{start.script} changes sys.path")
         if MOVES_PATH_HEAD.search(start.code):
