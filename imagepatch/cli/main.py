@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -98,6 +100,9 @@ def make_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Collecting during the imports and again at exit costs a warm build a fifth of its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A supervisor may start it with a stream closed, which must not turn finished work into a failure.
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
