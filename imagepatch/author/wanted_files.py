@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from imagepatch.errors import CheckError, UsageError
-from imagepatch.plan import describe, edit_report, why_not_found
+from imagepatch.plan import describe, edit_report, why_compiled, why_not_found
 from imagepatch.python_env import COMMON_NAME, Distribution, Environment, Found, Missing, is_folder
 from imagepatch.rewrite import FileDiff, apply_hunks, parse_diff
 
@@ -126,8 +126,8 @@ def _fit(environment: Environment, diff: FileDiff) -> _Fit:
 
 
 def _files_of(environment: Environment, diff: FileDiff, source: str) -> list[WantedFile]:
-    if diff.refusal:
-        raise UsageError(f"{source}: {diff.refusal}", _LEAVE_OUT)
+    if reason := diff.refusal or why_compiled(diff, environment):
+        raise UsageError(f"{source}: {reason}", _LEAVE_OUT)
     old, new = diff.old_path or diff.path, diff.path
     target = _patched(environment, diff, old, new, source)
     if old == new or diff.is_copy:

@@ -2,7 +2,7 @@
 
 from imagepatch.formats.audit_report import Attestation, AuditReport, AuditRow, not_run, static_check
 from imagepatch.formats.cyclonedx import as_cyclonedx
-from imagepatch.formats.diffs import diff_of, file_diffs, quoted_path
+from imagepatch.formats.diffs import diff_of, file_diffs, quoted_path, without_modes
 from imagepatch.formats.in_toto import (
     PREDICATE_TYPE,
     STATEMENT_MEDIA_TYPE,
@@ -70,5 +70,6 @@ __all__ = [
     "quoted_path",
     "read_record",
     "static_check",
+    "without_modes",
     "write_junit",
 ]

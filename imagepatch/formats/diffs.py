@@ -10,6 +10,13 @@ def quoted_path(name: str) -> bytes:
     return raw if escaped == raw else b'"%s"' % escaped
 
 
+def without_modes(diff: str) -> str:
+    """Only the changes of content, which is all that a record's hashes speak for."""
+    diff = re.sub(r"(?m)^(?:old|new) mode \d+\n", "", diff)
+    diff = re.sub(r"(?m)^(new|deleted) file mode \d+$", r"\1 file mode 100644", diff)
+    return "".join(part for part in file_diffs(diff) if part.count("\n") != 1)
+
+
 def file_diffs(diff: str) -> list[str]:
     return [part for part in re.split(r"(?m)^(?=diff --git )", diff) if part]
 

@@ -9,6 +9,7 @@ from imagepatch.plan.conditions import (
     why_not,
     why_retired,
 )
+from imagepatch.plan.diff_paths import why_compiled
 from imagepatch.plan.edit_reports import edit_report, why_not_found
 from imagepatch.plan.examples import check_recipes
 from imagepatch.plan.planner import plan_recipes
@@ -51,6 +52,7 @@ __all__ = [
     "unmet_requirements",
     "where_still_broken",
     "why_absent",
+    "why_compiled",
     "why_not",
     "why_not_found",
     "why_not_intact",

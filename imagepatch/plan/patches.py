@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from imagepatch.errors import UsageError
 from imagepatch.formats import EditReport, Outcome
+from imagepatch.plan.diff_paths import chosen_diffs, new_home, runs_beside, why_compiled, why_misplaced
 from imagepatch.plan.edit_reports import edit_report, not_found
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles
 from imagepatch.python_env import Ambiguous, Missing
@@ -15,39 +17,48 @@ from imagepatch.support import sha256
 class FileEditor:
     def __init__(self, files: RecipeFiles) -> None:
         self._files = files
+        self._beside: str | None = None
 
     def patch(self, step: Step) -> list[EditReport]:
         assert isinstance(step.edit, Patch)
-        return self._misplaced(step) or [self._diff(diff) for diff in _sources_first(step.edit.diffs)]
+        environment = self._files.environment
+        diffs, left_out = chosen_diffs(step.edit, environment)
+        if not diffs:
+            hint = "If the server does use one of these files, name it with `only`."
+            finding = Finding(f"nothing is left of the diff without {', '.join(left_out)}", hint)
+            return [edit_report(left_out[0], Outcome.REJECTED, finding)]
+        for diff in diffs:
+            if reason := why_compiled(diff, environment):
+                hint = "If the fix works without it, leave it out with `only`."
+                raise UsageError(f"{step.source}: {reason}", hint)
+        # Judged before any change: a folder that the diff itself makes is no sign of the right place.
+        wrong = {id(diff): why_misplaced(diff, diffs, environment) for diff in diffs}
+        self._beside = runs_beside(diffs, environment)
+        return [
+            edit_report(diff.path, Outcome.DRIFTED, wrong[id(diff)]) if wrong[id(diff)] else self._diff(diff)
+            for diff in _sources_first(diffs)
+        ]
+
+    def _open(self, name: str) -> PlannedFile | Missing | Ambiguous:
+        """For a file that may be new."""
+        file = self._files.open(name)
+        return (
+            new_home(name, file, self._files.environment, self._beside) if isinstance(file, Missing) else file
+        )
 
     def _take(self, file: PlannedFile, result: EditResult, mode: int | None = None) -> EditReport:
         if result.outcome is Outcome.APPLIED:
             self._files.write(file, result.source, mode)
         return edit_report(file, result.outcome, result.finding, list(result.lines))
 
-    def _misplaced(self, step: Step) -> list[EditReport]:
-        """A diff that only adds or deletes files would hold anywhere: with a wrong `strip`, too."""
-        assert isinstance(step.edit, Patch)
-        diffs, environment = step.edit.diffs, self._files.environment
-        if any(diff.old_path and diff.new_path for diff in diffs):
-            return []
-        added = {diff.new_path for diff in diffs}
-        for name in step.files:
-            top, _, rest = name.partition("/")
-            if not top or not rest or f"{top}/__init__.py" in added or environment.has_package(top):
-                return []
-        hint = "Check `strip`: what remains of each path must be as `import` sees it."
-        finding = Finding(f"no file of the diff is in an installed package: {step.files[0]}", hint)
-        return [edit_report(step.files[0], Outcome.DRIFTED, finding)]
-
     def write(self, name: str, content: bytes, overwrites: str | None, mode: int | None = None) -> EditReport:
-        file = self._files.open(name)
+        file = self._open(name)
         if isinstance(file, Missing) and file.new_path and overwrites is None:
             file = self._files.absent(name, file.new_path)
         if not isinstance(file, PlannedFile):
             return not_found(name, file)
         if file.after == content:
-            return edit_report(file, Outcome.PRESENT)
+            return self._with_mode(file, EditResult(Outcome.PRESENT, content), mode)
         if file.after is not None and sha256(file.after) != overwrites:
             message = "the file is not the one that `overwrites` names" if overwrites else "the file exists"
             hint = f"Read it with `imagepatch cat`. To replace it, set `overwrites: {sha256(file.after)}`."
@@ -56,24 +67,26 @@ class FileEditor:
 
     def _diff(self, diff: FileDiff) -> EditReport:
         if diff.old_path is None:
-            assert diff.new_path
-            return self.write(
-                diff.new_path, apply_hunks(diff, b"", diff.new_path).source, None, diff.new_mode
-            )
-        old = self._files.open(diff.old_path)
+            mode = (
+                diff.new_mode if diff.new_mode != 0o644 else None
+            )  # an installer may have made it executable
+            return self.write(diff.path, apply_hunks(diff, b"", diff.path).source, None, mode)
+        old = self._open(diff.old_path)
         if diff.new_path is None:
             return self._deletion(diff, diff.old_path, old)
         if diff.new_path != diff.old_path:
             return self._move(diff, diff.old_path, diff.new_path, old)
         if not isinstance(old, PlannedFile):
             return not_found(diff.old_path, old)
-        result = _hunks(diff, old, Outcome.PRESENT)
-        mode = self._files.mode_of(old) or 0o644
+        return self._with_mode(old, _hunks(diff, old, Outcome.PRESENT), diff.new_mode)
+
+    def _with_mode(self, file: PlannedFile, result: EditResult, wanted: int | None) -> EditReport:
+        mode = self._files.mode_of(file) or 0o644
         # Git tracks only whether a file is executable.
-        if diff.new_mode is None or diff.new_mode & 0o100 == mode & 0o100 or not result.outcome.ok:
-            return self._take(old, result)
-        mode = mode | (mode & 0o444) >> 2 if diff.new_mode & 0o100 else mode & ~0o111
-        return self._take(old, replace(result, outcome=Outcome.APPLIED), mode)
+        if wanted is None or wanted & 0o100 == mode & 0o100 or not result.outcome.ok:
+            return self._take(file, result)
+        mode = mode | (mode & 0o444) >> 2 if wanted & 0o100 else mode & ~0o111
+        return self._take(file, replace(result, outcome=Outcome.APPLIED), mode)
 
     def _deletion(self, diff: FileDiff, name: str, file: PlannedFile | Missing | Ambiguous) -> EditReport:
         if isinstance(file, Missing) and file.new_path and not file.candidates:
@@ -97,7 +110,7 @@ class FileEditor:
             result = _hunks(diff, new, Outcome.PRESENT)
             if result.outcome is not Outcome.APPLIED and old.new_path:
                 self._files.absent(name, old.new_path)
-            return self._take(new, result)
+            return self._with_mode(new, result, diff.new_mode)
         if not isinstance(old, PlannedFile):
             return not_found(name, old)
         # The same diff may have changed a copy's source as well, so judge the copy by itself.

@@ -6,6 +6,7 @@ from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
 from imagepatch.plan.absent_packages import lacks_metadata, why_absent
 from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import is_unclear, unmet_requirements, where_still_broken, why_retired
+from imagepatch.plan.diff_paths import left_out_notes
 from imagepatch.plan.edit_reports import edit_report
 from imagepatch.plan.recorded_fixes import earlier_version_hint, intact_entry
 from imagepatch.plan.result import Plan, PlannedRecipe, recipe_report
@@ -16,7 +17,7 @@ from imagepatch.plan.workspace import PlannedFile, RecipeFiles, Workspace, is_py
 from imagepatch.python_env import Found, Launch, stale_bytecode
 from imagepatch.recipe import Recipe
 from imagepatch.rewrite import review, unified_diff
-from imagepatch.support import Change, Files
+from imagepatch.support import Change, Files, Overlay
 
 
 def plan_recipes(
@@ -50,6 +51,11 @@ def _stale_bytecode(plan: Plan) -> Iterator[str]:
                 yield from stale_bytecode(environment, place.path, [name])
 
 
+def _mode(files: Files, file: PlannedFile) -> int:
+    entry = files.stat(file.path)
+    return entry.mode if entry else 0o644
+
+
 class _RecipeRun:
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._plan = plan
@@ -60,7 +66,8 @@ class _RecipeRun:
 
     def run(self) -> PlannedRecipe:
         report, planned, workspace = self._report, self._planned, self._plan.workspace
-        before = dict(workspace.files.changes)
+        found = Overlay(workspace.files.base)
+        found.changes = before = dict(workspace.files.changes)
         if not (self._is_in_record() or self._retired() or self._inapplicable()):
             self._edit()
         if planned.failures:
@@ -72,10 +79,12 @@ class _RecipeRun:
                 report.warnings.append(hint)
             planned.files = list(self._files.by_path.values())
             report.diff = "".join(
-                unified_diff(file.before, file.after, file.path)
+                unified_diff(
+                    file.before, file.after, file.path, (_mode(found, file), _mode(workspace.files, file))
+                )
                 for file in planned.files
-                if file.before != file.after
             )
+            report.warnings += left_out_notes(self._recipe, self._files.environment)
         report.packages = self._packages()
         return planned
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 
 from imagepatch.errors import UsageError
-from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of
+from imagepatch.formats import Outcome, Record, RecordedFile, RecordedRecipe, diff_of, without_modes
 from imagepatch.python_env import Environment, Found, Missing
 from imagepatch.recipe import EditSection, Recipe, Step, make_step
 from imagepatch.rewrite import EditError, parse_diff, split_lines, unified_diff
@@ -82,7 +82,7 @@ def content_before(file: RecordedFile, diff: str, after: bytes | None, base: Fil
                 return undone
     # A diff of bytes that are not UTF-8 text cannot be undone, but it can be made again.
     before = None if file.before is None else read_if_file(base, file.path)
-    if sha256_or_none(before) != file.before or unified_diff(before, after, file.path) != diff:
+    if sha256_or_none(before) != file.before or unified_diff(before, after, file.path) != without_modes(diff):
         raise ValueError(file.path)
     return before
 

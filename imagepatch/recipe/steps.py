@@ -1,6 +1,7 @@
 """A recipe's edits, checked and with the files that they name read in."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,9 @@ _KEYS_BY_KIND = {
     "copy": ("file", "overwrites"),
     "patch": ("strip", "only", "reverse"),
 }
+_ASIDE = re.compile(
+    r"(tests?|docs?|examples?|benchmarks?|scripts|\.github|\.buildkite)/.*|[^/]*\.(md|rst)", re.DOTALL
+)
 _DEFAULTS = {"count": 1, "strip": 1, "reverse": False}
 
 
@@ -51,6 +55,8 @@ class Write:
 @dataclass(frozen=True)
 class Patch:
     diffs: tuple[FileDiff, ...]
+    asides: tuple[FileDiff, ...] = ()
+    """What a pull request has beside the fix: its tests, docs and examples."""
 
 
 @dataclass(frozen=True)
@@ -201,6 +207,9 @@ def _patch(section: EditSection, content: bytes) -> Patch:
         diffs = [diff for diff in diffs if any(diff.is_selected_by(glob) for glob in globs)]
     if section.reverse:
         diffs = [diff.reversed() for diff in diffs]
+    named = {glob.partition("/")[0] for glob in globs or ()}
+    asides = [diff for diff in diffs if _is_aside(diff) and diff.path.partition("/")[0] not in named]
+    diffs = [diff for diff in diffs if diff not in asides]
     for diff in diffs:
         if diff.refusal:
             raise origin.error(
@@ -208,4 +217,9 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"{section.patch}: {diff.refusal}",
                 "If the fix works without it, leave it out with `only`.",
             )
-    return Patch(tuple(diffs))
+    return Patch(tuple(diffs), tuple(asides))
+
+
+def _is_aside(diff: FileDiff) -> bool:
+    """By its path in the repository, which is what follows git's `a/`."""
+    return _ASIDE.fullmatch("/".join([*diff.stripped[1:], diff.path])) is not None

@@ -88,7 +88,7 @@ def test_compiled_source_is_refused_until_only_leaves_it_out(tmp_path):
     git_diff(tmp_path, before, {"python/lib/a.py": "A = 2\n", "python/csrc/k.cu": "b\n"})
     edit = {"patch": "fix.diff", "strip": 2}
     with pytest.raises(UsageError, match=r"k\.cu"):
-        recipe(edit, beside=tmp_path)
+        plan(installed({"lib/a.py": "A = 1\n"}), recipe(edit, beside=tmp_path))
     with pytest.raises(UsageError, match="selects no file"):
         recipe({**edit, "only": ["vllm/*"]}, beside=tmp_path)
     narrowed = recipe({**edit, "only": ["lib/**/*.py"]}, beside=tmp_path)

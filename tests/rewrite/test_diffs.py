@@ -159,10 +159,9 @@ def test_a_series_that_moves_a_file_it_changed(repository):
 def test_what_cannot_be_applied_is_flagged(repository, options):
     repository.commit({})
     (repository.root / "link").symlink_to("x")
-    repository.commit({"k.cu": b"a\n", "logo.png": b"\0\1", "ok.py": b"a\n", "top/in.py": b"a\n"})
+    repository.commit({"logo.png": b"\0\1", "ok.py": b"a\n", "top/in.py": b"a\n"})
     content = repository.git("diff", *options, "HEAD~")
     refusals = {diff.path: diff.refusal for diff in parse_diff(content, 1)}
-    assert "compiled source" in refusals["k.cu"]
     assert "binary" in refusals["logo.png"]
     assert "symlink" in refusals["link"]
     assert refusals["ok.py"] is None

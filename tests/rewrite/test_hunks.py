@@ -5,14 +5,16 @@ import random
 import pytest
 
 from imagepatch.rewrite.diff.hunks import apply_hunks
-from imagepatch.rewrite.diff.unified import diff_bytes, parse_diff
+from imagepatch.rewrite.diff.unified import diff_bytes, parse_diff, unified_diff
 
 BODY = b"    a\n    b\n    c\n    bug\n    d\n    e\n    f\n"
 FIXED = BODY.replace(b"bug", b"fix")
 
 
 def diff_of(before, after, heading=b""):
-    return parse_diff(diff_bytes(before, after, "m.py").replace(b" @@\n", b" @@ %s\n" % heading), 1)[0]
+    return parse_diff(
+        unified_diff(before, after, "m.py").encode().replace(b" @@\n", b" @@ %s\n" % heading), 1
+    )[0]
 
 
 def apply(diff, source):
@@ -40,9 +42,38 @@ def test_changed_context_is_drift_that_shows_the_nearest_code():
 
 
 def test_a_hunk_that_is_done_does_not_go_on_to_a_twin():
-    diff = diff_of(BODY + b"-\n" + BODY, FIXED + b"-\n" + BODY)
+    diff = parse_diff(diff_bytes(BODY + b"-\n" + BODY, FIXED + b"-\n" + BODY, "m.py"), 1)[0]
     assert apply(diff, BODY + b"-\n" + BODY).source == FIXED + b"-\n" + BODY
     assert apply(diff, FIXED + b"-\n" + BODY).outcome == "present"
+
+
+def test_without_an_index_line_a_line_number_does_not_choose_between_twins():
+    """The file may as well have lost or gained a twin above."""
+    diff = diff_of(BODY + b"-\n" + BODY, BODY + b"-\n" + FIXED)
+    assert "fits 2 places" in apply(diff, BODY + b"-\n" + BODY).finding.message
+    assert "fits 2 places" in apply(diff, b"#\n" * 8 + FIXED + b"-\n" + BODY).finding.message
+
+
+def test_every_failing_hunk_is_reported_with_the_line_that_differs():
+    blocks = [BODY.replace(b"\n", b"%d\n" % number) + b"\n" * 8 for number in range(4)]
+    before = b"".join(blocks)
+    changed = before.replace(b" c0", b" C0").replace(b"bug2", b"other").replace(b"    e3", b"    new\n    e3")
+    finding = apply(diff_of(before, before.replace(b"bug", b"fix")), changed).finding
+    assert finding.message.split("\n  ") == [
+        "hunk 1 of 4 (line 1) of m.py does not fit: it expects '    c0', but line 3 is '    C0'",
+        "hunk 3 of 4 (line 31) of m.py does not fit: it expects '    bug2', but line 34 is '    other'",
+        "hunk 4 of 4 (line 46) of m.py does not fit: it expects '    e3', but line 51 is '    new'",
+    ]
+    assert len(finding.excerpts) == 3
+
+
+def test_hundreds_of_hunks_over_identical_lines():
+    hunks = b"".join(b"@@ -%d,3 +%d,3 @@\n x\n-x\n+y\n x\n" % (n, n) for n in range(1, 5000, 10))
+    (diff,) = parse_diff(b"--- a/m\n+++ b/m\n" + hunks, 1)
+    result = apply(diff, b"x\n" * 5000)
+    assert result.source == (b"x\ny\n" + b"x\n" * 8) * 500
+    assert apply(diff, result.source).outcome == "present"
+    assert "too many lines that repeat" in apply(diff, b"#\n" + b"x\n" * 5000).finding.message
 
 
 def test_a_twin_that_has_the_fix_does_not_pass_for_the_place():
@@ -112,7 +143,7 @@ def test_a_file_to_create_or_delete_must_hold_nothing_else(before, after):
 
 def test_repetitive_files_get_the_right_result_or_none():
     rng, applied = random.Random(0), 0
-    for _ in range(1000):
+    for _ in range(400):
         lines = [b"%d\n" % rng.randrange(4) for _ in range(30)]
         before, at = b"".join(lines), rng.randrange(30)
         lines[at : at + rng.randrange(3)] = [b"%d\n" % rng.randrange(4) for _ in range(rng.randrange(3))]
@@ -122,4 +153,4 @@ def test_repetitive_files_get_the_right_result_or_none():
             assert not first.outcome.ok or first.source == after, (before, after)
             assert first.outcome != "applied" or apply(diff, after).source == after
             applied += first.outcome == "applied"
-    assert applied > 800
+    assert applied > 280

@@ -16,6 +16,7 @@ from imagepatch.formats import (
     file_diffs,
     not_run,
     static_check,
+    without_modes,
 )
 from imagepatch.image import Cache, Image, ImageFiles
 from imagepatch.plan import content_before
@@ -118,7 +119,7 @@ class _PatchLayer:
                     yield f"{file.path} does not have the content that the record gives for {recipe.name}"
                     return
             changed = [file for file in recipe.files if file.before != file.after]
-            diffs = file_diffs(recipe.diff)
+            diffs = file_diffs(without_modes(recipe.diff))
             if len(diffs) != len(changed):
                 yield f"the recorded diff of {recipe.name} is not of the files that it changed"
                 return

@@ -1,17 +1,24 @@
 """Applying one file's hunks: at any offset, never with fuzz, and never twice."""
 
-import hashlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from imagepatch.formats import Outcome
-from imagepatch.rewrite.diff.hunk_places import HunkPlace, find_places
-from imagepatch.rewrite.diff.lines import excerpt_of, nearest_passage, split_lines
-from imagepatch.rewrite.diff.model import FileDiff, Hunk
+from imagepatch.formats import Excerpt, Outcome
+from imagepatch.rewrite.diff.hunk_places import HunkFinder, HunkPlace, Placing, at_named_lines
+from imagepatch.rewrite.diff.lines import (
+    MAX_EXCERPT_WIDTH,
+    differences,
+    excerpt_of,
+    nearest_passage,
+    nearest_start,
+    split_lines,
+)
+from imagepatch.rewrite.diff.model import FileDiff, Hunk, blob_name
 from imagepatch.rewrite.results import EditResult, Finding
 
 MAX_PLACES_SHOWN = 10
+MAX_HUNKS_EXPLAINED = 100
 _REMAKE = "Make the diff again against this version, or add `fixed_when` if upstream has fixed this."
 _MORE_CONTEXT = "Make the diff again against this version, or with more context (`git diff -U10`)."
 
@@ -41,15 +48,12 @@ def _apply(diff: FileDiff, source: bytes, path: str) -> EditResult:
     if any_ending and not known and b"\n" in source and not _only_endings_change(hunks):
         hunks = tuple(replace(h, lines=tuple((tag, _lf(line)) for tag, line in h.lines)) for h in hunks)
         compared = [_lf(line) for line in lines]
-    places = known or find_places(hunks, compared)
-    for number, (hunk, found) in enumerate(zip(hunks, places, strict=True), 1):
-        if len(found) != 1:
-            name = f"hunk {number} of {len(hunks)} (line {hunk.old_start + 1})"
-            outcome, finding = _unplaced(name, hunk, found, compared, path)
-            return EditResult(outcome, source, finding=finding)
+    placings = known or HunkFinder(hunks, compared, is_other_version=bool(diff.old_blob)).placings()
+    if any(len(each.places) != 1 or each.doubt for each in placings):
+        return _failure(hunks, placings, compared, source, path)
 
-    placed = sorted(((found[0], hunk) for found, hunk in zip(places, hunks, strict=True)), key=lambda p: p[0])
-    numbers = tuple(place.start + _context_above(hunk) + 1 for place, hunk in placed)
+    placed = sorted(zip((each.places[0] for each in placings), hunks, strict=True), key=lambda pair: pair[0])
+    numbers = tuple(place.start + hunk.context_above + 1 for place, hunk in placed)
     done = [place for place, _ in placed if place.done]
     if done and len(done) < len(placed):
         shown = tuple(excerpt_of("done", lines, p.start, p.end - p.start) for p in done[:MAX_PLACES_SHOWN])
@@ -72,10 +76,6 @@ def _only_endings_change(hunks: Sequence[Hunk]) -> bool:
     return any(_lf(b"".join(hunk.old)) == _lf(b"".join(hunk.new)) for hunk in hunks)
 
 
-def _context_above(hunk: Hunk) -> int:
-    return next(number for number, (tag, _) in enumerate(hunk.lines) if tag != " ")
-
-
 def _whole_file(diff: FileDiff, source: bytes, path: str) -> EditResult:
     old = b"".join(line for hunk in diff.hunks for line in hunk.old)
     new = b"".join(line for hunk in diff.hunks for line in hunk.new)
@@ -89,47 +89,78 @@ def _whole_file(diff: FileDiff, source: bytes, path: str) -> EditResult:
     return EditResult(Outcome.DRIFTED, source, finding=finding)
 
 
-def _places_in_known_file(diff: FileDiff, source: bytes) -> list[list[HunkPlace]] | None:
+def _places_in_known_file(diff: FileDiff, source: bytes) -> list[Placing] | None:
     """Where git's `index` line names this very content, the hunks' line numbers leave no doubt."""
-    name = hashlib.sha1(b"blob %d\0%s" % (len(source), source), usedforsecurity=False).hexdigest()
-    for known, done in ((diff, False), (diff.reversed(), True)):
-        if len(known.old_blob) >= 7 and name.startswith(known.old_blob):
-            lines = split_lines(source)
-            places = [
-                HunkPlace(hunk.old_start, hunk.old_start + len(hunk.old), done, 0) for hunk in known.hunks
-            ]
-            if all(lines[p.start : p.end] == hunk.old for p, hunk in zip(places, known.hunks, strict=True)):
-                return [[place] for place in places]
+    name = blob_name(source)
+    for blob, done in ((diff.old_blob, False), (diff.new_blob, True)):
+        if len(blob) >= 7 and name.startswith(blob):
+            return at_named_lines(diff.hunks, split_lines(source), done)
     return None
 
 
-def _unplaced(
-    name: str, hunk: Hunk, found: list[HunkPlace], lines: list[bytes], path: str
-) -> tuple[Outcome, Finding]:
-    if found:
-        shown = tuple(
-            excerpt_of("done" if place.done else "found", lines, place.start, place.end - place.start)
-            for place in found[:MAX_PLACES_SHOWN]
+def _failure(
+    hunks: Sequence[Hunk], placings: Sequence[Placing], lines: list[bytes], source: bytes, path: str
+) -> EditResult:
+    """Every hunk that has no one place, so that one run lists all the work."""
+    failed = [number for number, each in enumerate(placings) if len(each.places) != 1 or each.doubt]
+    messages = []
+    shown: list[Excerpt] = []
+    for number in failed[:MAX_HUNKS_EXPLAINED]:
+        problem, excerpts = _unplaced(hunks[number], placings[number], lines)
+        messages.append(
+            f"hunk {number + 1} of {len(hunks)} (line {hunks[number].old_start + 1}) of {path} {problem}"
         )
-        message = f"{name} fits {len(found)} places in {path} equally well"
-        return Outcome.MISMATCH, Finding(message, _MORE_CONTEXT, shown)
+        shown += excerpts
+    if rest := failed[MAX_HUNKS_EXPLAINED:]:
+        messages.append(f"these hunks fail too: {', '.join(str(number + 1) for number in rest)}")
+    # `optional` may skip drift, so lines that still fit somewhere are drift only beside a changed look-alike.
+    is_drift = any(hunks[n].old and (not placings[n].places or placings[n].rival is not None) for n in failed)
+    finding = Finding("\n  ".join(messages), _REMAKE if is_drift else _MORE_CONTEXT, tuple(shown))
+    return EditResult(Outcome.DRIFTED if is_drift else Outcome.MISMATCH, source, finding=finding)
+
+
+def _unplaced(hunk: Hunk, placing: Placing, lines: list[bytes]) -> tuple[str, tuple[Excerpt, ...]]:
+    shown = tuple(
+        excerpt_of("done" if place.done else "found", lines, place.start, place.end - place.start)
+        for place in placing.places[:MAX_PLACES_SHOWN]
+    )
+    if placing.rival is not None:
+        return placing.doubt, (*shown, excerpt_of("alike", lines, placing.rival, len(hunk.old)))
+    if shown or placing.doubt:
+        return placing.doubt or f"fits {len(placing.places)} places equally well", shown
     if not hunk.old:
-        return Outcome.MISMATCH, Finding(
-            f"{name} has no context, so it fits anywhere in {path}", _MORE_CONTEXT
+        return "has no context, so it fits anywhere", ()
+    start = nearest_start(hunk.old, lines, hunk.old_start)
+    if start is None:
+        return f"does not fit: nothing is like {_quoted(max(hunk.old, key=len))}", ()
+    start = max(start, 0)
+    passage = lines[start : start + len(hunk.old)]
+    # The lines that agree best may lie below an added or dropped one, so compare from a little higher.
+    top = max(start - len(hunk.old), 0)
+    changes = differences(hunk.old, lines[top : start + 2 * len(hunk.old)])
+    change = next((c for c in changes if c.old_end > 0 and c.old_start < len(hunk.old)), None)
+    if change is None or passage == hunk.old:
+        problem = f"does not fit at the file's {'start' if hunk.at_start else 'end'}"
+        return f"{problem}, where its lack of context puts it", (
+            excerpt_of("nearest", lines, start, len(passage)),
         )
-    message = f"{name} does not fit {path}"
-    if find_places([replace(hunk, heading=b"")], lines)[0]:
-        message += f" inside `{hunk.heading.decode(errors='replace')}`"
-    elif find_places([replace(hunk, heading=b"", at_start=False, at_end=False)], lines)[0]:
-        message += f" at the file's {'start' if hunk.at_start else 'end'}, where its lack of context puts it"
-    return Outcome.DRIFTED, Finding(message, _REMAKE, nearest_passage(hunk.old, lines, hunk.old_start))
+    at = max(top + (change.new_start if change.old_start else change.new_end - change.old_end), 0)
+    found = f"line {at + 1} is {_quoted(lines[at])}" if at < len(lines) else "the file ends"
+    above = min(change.old_start, 3, at)
+    excerpt = excerpt_of("nearest", lines, at - above, len(hunk.old) - change.old_start + above)
+    return f"does not fit: it expects {_quoted(hunk.old[change.old_start])}, but {found}", (excerpt,)
+
+
+def _quoted(line: bytes) -> str:
+    """With its white space, which may be all that differs."""
+    return repr(line.removesuffix(b"\n")[:MAX_EXCERPT_WIDTH].decode(errors="replace"))
 
 
 def _clash(placed: Sequence[tuple[HunkPlace, Hunk]]) -> HunkPlace | None:
     """Hunks may share context, but neither may change a line that the other has."""
     for (first, upper), (second, lower) in itertools.pairwise(placed):
         below = next(number for number, (tag, _) in enumerate(reversed(upper.lines)) if tag != " ")
-        if first.end - second.start > min(below, _context_above(lower)):
+        if first.end - second.start > min(below, lower.context_above):
             return second
     return None
 

@@ -92,8 +92,8 @@ def excerpt_of(label: str, lines: Sequence[bytes], start: int, length: int = 1) 
     return Excerpt(label, start + 1, text.decode(errors="replace"))
 
 
-def nearest_passage(wanted: Sequence[bytes], lines: Sequence[bytes], near: int = 0) -> tuple[Excerpt, ...]:
-    """The part of `lines` most like `wanted`, if any is. Of equals it is the one closest to index `near`."""
+def nearest_start(wanted: Sequence[bytes], lines: Sequence[bytes], near: int = 0) -> int | None:
+    """Where `lines` are most like `wanted`, if anywhere. Of equals it is the one closest to index `near`."""
     places = defaultdict(list)
     for index, line in enumerate(lines):
         places[line.strip()[:MAX_EXCERPT_WIDTH]].append(index)
@@ -107,9 +107,12 @@ def nearest_passage(wanted: Sequence[bytes], lines: Sequence[bytes], near: int =
         offset, key = max(enumerate(keys), key=lambda pair: len(pair[1]), default=(0, b""))
         for similar in _similar_lines(key, list(places)):
             votes[places[similar][0] - offset] = 1
-    if not votes:
+    return max(votes, key=lambda index: (votes[index], -abs(index - near)), default=None)
+
+
+def nearest_passage(wanted: Sequence[bytes], lines: Sequence[bytes]) -> tuple[Excerpt, ...]:
+    if (start := nearest_start(wanted, lines)) is None:
         return ()
-    start = max(votes, key=lambda index: (votes[index], -abs(index - near)))
     agreeing = 0
     while agreeing < len(wanted) and lines[start + agreeing : start + agreeing + 1] == [wanted[agreeing]]:
         agreeing += 1

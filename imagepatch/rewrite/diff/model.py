@@ -1,5 +1,6 @@
 """One file's part of a unified diff, as plain values."""
 
+import hashlib
 import posixpath
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -11,6 +12,11 @@ Tag = Literal[" ", "-", "+"]
 _COMPILED_SUFFIXES = ".c .cc .cpp .cxx .h .hh .hpp .hxx .inl .cu .cuh .hip .rs .go .pyx .pxd .pxi .f90 .mm"
 COMPILED_SUFFIXES = frozenset(_COMPILED_SUFFIXES.split())
 _OPPOSITE: dict[Tag, Tag] = {" ": " ", "-": "+", "+": "-"}
+
+
+def blob_name(content: bytes) -> str:
+    """What git calls this content, in a diff's `index` line."""
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class Hunk:
     @cached_property
     def new(self) -> list[bytes]:
         return [line for tag, line in self.lines if tag != "-"]
+
+    @cached_property
+    def context_above(self) -> int:
+        return next(number for number, (tag, _) in enumerate(self.lines) if tag != " ")
 
     def reversed(self) -> Self:
         lines = tuple((_OPPOSITE[tag], line) for tag, line in self.lines)
@@ -57,6 +67,8 @@ class FileDiff:
     new_blob: str = ""
     obstacle: str | None = None
     """What the diff's headers show to be in the way of applying it."""
+    stripped: tuple[str, ...] = ()
+    """The folders that `strip` took from the path."""
 
     @property
     def path(self) -> str:
@@ -75,11 +87,7 @@ class FileDiff:
     @property
     def refusal(self) -> str | None:
         """Why this part cannot be applied to an image."""
-        if self.obstacle:
-            return f"{self.path} {self.obstacle}"
-        if self.is_compiled:
-            return f"{self.path} is compiled source, and patching it would not change the code that runs"
-        return None
+        return self.obstacle and f"{self.path} {self.obstacle}"
 
     def reversed(self) -> Self:
         obstacle = "is a copy, which cannot be reversed" if self.is_copy else None

@@ -179,6 +179,7 @@ class DiffParser:
             elif ".." in kept or not kept[-1] or "\0" in text or text.encode() != name:
                 diff = replace(diff, obstacle="is not a plain path to a file")
             paths.append("/".join(kept))
+            diff = replace(diff, stripped=tuple(parts[: min(self.strip, len(parts) - 1)]))
         if (not old and any(hunk.old for hunk in diff.hunks)) or (not new and any(h.new for h in diff.hunks)):
             raise self._error("follows hunks that have lines for a file that does not exist")
         return replace(diff, old_path=paths[0], new_path=paths[1])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from imagepatch.formats import quoted_path
 from imagepatch.rewrite.diff.lines import Difference, differences, split_lines
-from imagepatch.rewrite.diff.model import FileDiff
+from imagepatch.rewrite.diff.model import FileDiff, blob_name
 from imagepatch.rewrite.diff.parser import DiffParser
 from imagepatch.rewrite.diff.series import net_changes, tagged_lines
 from imagepatch.rewrite.edits import EditError
@@ -12,6 +12,8 @@ from imagepatch.rewrite.edits import EditError
 __all__ = ["FileDiff", "diff_bytes", "parse_diff", "unified_diff"]
 
 CONTEXT_LINES = 3
+Modes = tuple[int, int]
+_PLAIN = (0o644, 0o644)
 
 
 def parse_diff(content: bytes, strip: int) -> list[FileDiff]:
@@ -35,23 +37,37 @@ def _why_no_diff(content: bytes) -> str:
     return "Make one with `git diff` or `diff -u`."
 
 
-def unified_diff(before: bytes | None, after: bytes | None, path: str) -> str:
-    """A git-style diff to show. None stands for no file, and equal contents give no text."""
-    return diff_bytes(before, after, path).decode(errors="backslashreplace")
+def unified_diff(before: bytes | None, after: bytes | None, path: str, modes: Modes = _PLAIN) -> str:
+    """A git-style diff to show. None stands for no file, and no change gives no text."""
+    return _written(before, after, path, 1, modes, b"").decode(errors="backslashreplace")
 
 
 def diff_bytes(before: bytes | None, after: bytes | None, path: str, strip: int = 1) -> bytes:
     """The same diff with the files' own bytes, to apply. With a `strip` of 0 a path may be absolute."""
-    if before == after:
+    names = (b"0" * 12 if each is None else blob_name(each)[:12].encode() for each in (before, after))
+    return _written(before, after, path, strip, _PLAIN, b"index %s..%s\n" % tuple(names))
+
+
+def _written(
+    before: bytes | None, after: bytes | None, path: str, strip: int, modes: Modes, index: bytes
+) -> bytes:
+    # Git tracks only whether a file is executable.
+    old_mode, new_mode = (b"100755" if mode & 0o100 else b"100644" for mode in modes)
+    if before == after and (before is None or old_mode == new_mode):
         return b""
     old_name, new_name = (quoted_path(f"{side}/{path.lstrip('/')}" if strip else path) for side in "ab")
     out = [b"diff --git %s %s\n" % (old_name, new_name)]
     if before is None:
-        out.append(b"new file mode 100644\n")
+        out.append(b"new file mode %s\n" % new_mode)
         old_name = b"/dev/null"
-    if after is None:
-        out.append(b"deleted file mode 100644\n")
+    elif after is None:
+        out.append(b"deleted file mode %s\n" % old_mode)
         new_name = b"/dev/null"
+    elif old_mode != new_mode:
+        out.append(b"old mode %s\nnew mode %s\n" % (old_mode, new_mode))
+    if before == after:
+        return b"".join(out)
+    out.append(index)
     before, after = before or b"", after or b""
     if b"\0" in before or b"\0" in after:
         out.append(b"Binary files %s and %s differ\n" % (old_name, new_name))
