@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from imagepatch.python_env import Ambiguous, Environment, Found, Missing, is_folder
+from imagepatch.python_env import SITE_FOLDER_NAMES, Ambiguous, Environment, Found, Missing, is_folder
 from imagepatch.recipe import Patch, Recipe
 from imagepatch.rewrite import FileDiff, Finding
 from imagepatch.support import parents
@@ -32,7 +32,7 @@ def left_out_notes(recipe: Recipe, environment: Environment) -> Iterator[str]:
 
 def why_compiled(diff: FileDiff, environment: Environment) -> str | None:
     """A package ships source to compile it at run time. Any other was compiled when the image was made."""
-    if not diff.is_compiled or _better_strip(diff, environment) is not None:
+    if not diff.is_compiled or better_strip(diff, environment) is not None:
         return None
     place = environment.locate(diff.old_path or diff.path)
     if isinstance(place, Found):
@@ -53,7 +53,7 @@ def why_misplaced(diff: FileDiff, diffs: Sequence[FileDiff], environment: Enviro
     if not missing or all(_is_in_reach(name, environment) for name in missing):
         return None
     name, top = missing[-1], missing[-1].partition("/")[0]
-    strip = _better_strip(diff, environment)
+    strip = better_strip(diff, environment)
     is_new_package = any(f"{top}/__init__.py" in (each.old_path, each.new_path) for each in diffs)
     if strip is not None and not (is_new_package and strip > len(diff.stripped)):
         return Finding(
@@ -103,7 +103,7 @@ def _is_in_reach(name: str, environment: Environment) -> bool:
 
 def _is_installed(name: str, environment: Environment) -> bool:
     top, _, rest = name.partition("/")
-    return top.isidentifier() and bool(rest) and environment.has_package(top) and not environment.is_loose(name)
+    return bool(top and rest) and environment.has_package(top) and not environment.is_loose(name)
 
 
 def _package_above(name: str, environment: Environment) -> tuple[str, Found | Ambiguous] | None:
@@ -122,7 +122,7 @@ def _in_working_directory(name: str, environment: Environment) -> str | None:
     return path if is_there and is_folder(environment.files, posixpath.dirname(path)) else None
 
 
-def _better_strip(diff: FileDiff, environment: Environment) -> int | None:
+def better_strip(diff: FileDiff, environment: Environment) -> int | None:
     """Another `strip`, where this one leads to no installed package and that one does."""
     name = diff.old_path or diff.path
     if not isinstance(environment.locate(name), Missing) or _is_in_reach(name, environment):
@@ -130,8 +130,12 @@ def _better_strip(diff: FileDiff, environment: Environment) -> int | None:
     parts = [*diff.stripped, *name.split("/")]
     for strip in range(len(parts)):
         rest = "/".join(parts[strip:])
-        # The first folder is git's `a/` or `b/`.
-        place = environment.locate(rest) if strip or not diff.stripped else None
+        # The first folder is git's `a/` or `b/`, and a site folder lies in the standard library's.
+        place = (
+            environment.locate(rest)
+            if (strip or not diff.stripped) and parts[strip] not in SITE_FOLDER_NAMES
+            else None
+        )
         if isinstance(place, Found | Ambiguous) or (place and _is_installed(rest, environment)):
             return strip
     return None

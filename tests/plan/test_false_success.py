@@ -93,7 +93,7 @@ def test_bytecode_that_hides_an_upstream_fix_is_deleted():
 def test_a_diff_that_only_adds_or_deletes_needs_the_right_strip(tmp_path, diff):
     (tmp_path / "fix.diff").write_text(diff)
     files = tree(**{f"{SITE}/lib/__init__.py": "B = 1\n"})
-    assert "`strip`" in plan(files, recipe({"patch": "fix.diff"}, beside=tmp_path)).error().hint
+    assert "`strip: 2`" in plan(files, recipe({"patch": "fix.diff"}, beside=tmp_path)).error().hint
     assert outcomes(files, recipe({"patch": "fix.diff", "strip": 2}, beside=tmp_path)) == ["applied"]
 
 
