@@ -2,8 +2,9 @@
 
 import posixpath
 
+from imagepatch.plan.diff_paths import better_strip
 from imagepatch.python_env import Environment, Missing, find_named, is_folder, other_copies
-from imagepatch.recipe import Recipe, Write
+from imagepatch.recipe import Patch, Recipe, Write
 from imagepatch.support import parents
 
 
@@ -11,6 +12,9 @@ def why_absent(recipe: Recipe, environment: Environment) -> str | None:
     """New files say nothing of whether the recipe applies, unless there is nowhere to put them."""
     if recipe.requires and all(environment.distributions(each.package) for each in recipe.requires):
         return None  # The recipe is for this image, so its paths are wrong.
+    diffs = (diff for step in recipe.edits if isinstance(step.edit, Patch) for diff in step.edit.diffs)
+    if any(better_strip(diff, environment) is not None for diff in diffs):
+        return None
     existing = [
         file
         for step in recipe.edits

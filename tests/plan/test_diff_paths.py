@@ -70,6 +70,7 @@ def test_a_wrong_strip_is_refused_and_the_right_one_named(tmp_path, change, pref
     before, after = under(prefix, PACKAGE), under(prefix, CHANGES[change])
     error = patched(tmp_path, INSTALLED, before, after, strip=given).error()
     assert f"`strip: {right}`" in error.hint
+    assert "optional" not in error.hint, "the package is there, so the recipe must not count as inapplicable"
     plan = planned(tmp_path, INSTALLED, {"patch": "fix.diff", "strip": right})
     assert result(INSTALLED, plan) == under(f"{SITE}/", CHANGES[change])
 

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -116,6 +117,10 @@ class HunkFinder:
             innermost = self._headings[place.start][1] or self._headings[place.start][0]
             if innermost != _name(hunk.heading) or not self._binds(hunk) or innermost.startswith(b"class "):
                 return Placing([place], "has no context to show that the lines it fits are the ones it means")
+        elif not _context(hunk):
+            # The lines around the fit stand in for the context, since a look-alike has them too.
+            above, below = self._lines[: place.start][-1:], self._lines[place.end : place.end + 1]
+            hunk = replace(hunk, lines=(*((" ", x) for x in above), *hunk.lines, *((" ", x) for x in below)))
         # Where code has moved past other hunks, they set no bounds.
         first = upper.end if upper.end <= place.start else place.start if upper.start < place.start else 0
         last = lower.start if lower and lower.start > place.start else len(self._lines)
