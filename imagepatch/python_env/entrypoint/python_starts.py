@@ -86,7 +86,8 @@ def _launched(files: Files, start: Start, launchers: list[Process]) -> Iterator[
         paths = [process.absolute(word) for word in words if word and not word.startswith("-")]
         heads = [posixpath.dirname(resolved(files, path) or path) for path in paths if path.endswith(".py")]
         folders = [path for path in paths if is_folder(files, path)]
-        if process in own and start.package and not _command_in(start.arguments):
+        is_console_script = process in own and start.package and start.head != process.working_dir
+        if is_console_script and not _command_in(start.arguments):
             folders.append(process.working_dir)
         if process in own and start.package:
             # A program's own checkout comes too late: by then its package is imported.
