@@ -23,7 +23,7 @@ from imagepatch.plan.recorded_fixes import (
 from imagepatch.plan.result import Plan, PlannedRecipe, describe, recipe_report
 from imagepatch.plan.static_proof import check_written
 from imagepatch.plan.steps import UNVOUCHED, try_steps
-from imagepatch.plan.undone_fixes import MATCHING, OUTLASTS, recorded_fate
+from imagepatch.plan.undone_fixes import MATCHING, OUTLASTS, recorded_fate, without_edit
 from imagepatch.plan.workspace import PlannedFile, is_python
 
 __all__ = [
@@ -57,4 +57,5 @@ __all__ = [
     "why_not_found",
     "why_not_intact",
     "why_retired",
+    "without_edit",
 ]

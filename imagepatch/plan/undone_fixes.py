@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -20,6 +21,7 @@ from imagepatch.rewrite import (
     AddImport,
     Codemod,
     Delete,
+    EditError,
     EditResult,
     Insert,
     Replace,
@@ -58,7 +60,12 @@ def fate_of(
     # An edit that a later one of its own recipe builds on finds work even in the fixed file.
     needed = (step for step in steps if _has_work(step, file, now) and not _has_work(step, file, after))
     fates = [Fate.REWRITTEN if _is_refined(step, file.path, after, now) else Fate.UNDONE for step in needed]
-    return max([fate_of_places(file.path, file.before or b"", after, now, is_asked_for=is_asked_for), *fates])
+    before = file.before or b""
+    for step in reversed(steps) if before else ():
+        # An edit that was present changed no place, so its places are those that undoing it would change.
+        if file.file in step.files and not isinstance(step.edit, Write) and not _has_work(step, file, before):
+            before = next((old for old, _ in without_edit(step, replace(file, after=before))), before)
+    return max([fate_of_places(file.path, before, after, now, is_asked_for=is_asked_for), *fates])
 
 
 def recorded_fate(
@@ -87,6 +94,37 @@ def recorded_fate(
             is_true = _is_made_by(steps, planned)
             fate = fate_of(steps, planned, now, is_asked_for=is_asked_for) if is_true else Fate.UNDONE
     return fate, describe_fate(fate, file.path, [owners[id(each)].name for each in later]) if fate else ""
+
+
+def without_edit(step: Step, file: PlannedFile) -> list[tuple[bytes, bytes]]:
+    """The file as it would be before this edit, and as it is. Empty where the edit has no opposite."""
+    edit, content = step.edit, file.after or b""
+    results = []
+    if isinstance(edit, Write):
+        return [(b"", edit.content)]
+    if isinstance(edit, Patch):
+        diffs = [diff for diff in edit.diffs if diff.new_path == file.file]
+        if any(diff.old_path is None for diff in diffs):
+            return [(b"", content)]
+        results = [apply_hunks(diff.reversed(), content, file.path) for diff in diffs]
+    elif opposite := _opposite(edit):
+        with suppress(EditError):
+            results = [_tried(opposite, content, file.path)]
+    is_undone = all(result.outcome is Outcome.APPLIED for result in results)
+    return [(result.source, content) for result in results if is_undone]
+
+
+def _opposite(edit: SourceEdit) -> SourceEdit | None:
+    match edit:
+        case Replace():
+            return Replace(edit.replacement, edit.pattern, edit.where, edit.count)
+        case ReplaceText():
+            return ReplaceText(edit.new, edit.old, edit.count)
+        case Insert():
+            return Delete(edit.code, edit.where, edit.count)
+        case AddImport():
+            return Delete(edit.statement)
+    return None
 
 
 def _results(step: Step, file: PlannedFile, content: bytes | None) -> Iterator[EditResult]:

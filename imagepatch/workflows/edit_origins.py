@@ -1,22 +1,9 @@
 """What each edit made of its file: as planned, as the record has it, or as undoing the edit shows."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from imagepatch.formats import EditReport, Outcome, Record, diff_of
-from imagepatch.plan import Plan, PlannedFile, PlannedRecipe, content_before, plan_recipes
-from imagepatch.recipe import Patch, Step, Write
-from imagepatch.rewrite import (
-    AddImport,
-    Delete,
-    EditError,
-    Insert,
-    Replace,
-    ReplaceText,
-    SourceEdit,
-    apply_edit,
-    apply_hunks,
-)
+from imagepatch.plan import Plan, PlannedFile, PlannedRecipe, content_before, plan_recipes, without_edit
 from imagepatch.support import Change, Overlay, read_if_file
 
 Versions = list[tuple[bytes, bytes]]
@@ -38,7 +25,7 @@ def origins(plan: Plan, planned: PlannedRecipe) -> Iterator[tuple[EditReport, Pl
                 versions
                 for each, _, versions in replayed
                 if (each.file, each.source) == (edit.file, edit.source)
-            ] or [_undone(step, file) for step in steps if file.file in step.files]
+            ] or [without_edit(step, file) for step in steps if file.file in step.files]
         if len(found) == len(peers):
             yield edit, file, next(found[index] for index, each in enumerate(peers) if each is edit)
         else:
@@ -62,33 +49,3 @@ def _replayed(plan: Plan, planned: PlannedRecipe) -> list[tuple[EditReport, Plan
             again = plan_recipes([planned.recipe], files, plan.workspace.launch, record=Record(builds=[]))
             return list(origins(again, again.recipes[0])) if again.recipes[0].in_force else []
     return []
-
-
-def _undone(step: Step, file: PlannedFile) -> Versions:
-    edit, content = step.edit, file.after or b""
-    results = []
-    if isinstance(edit, Write):
-        return [(b"", edit.content)]
-    if isinstance(edit, Patch):
-        diffs = [diff for diff in edit.diffs if diff.new_path == file.file]
-        if any(diff.old_path is None for diff in diffs):
-            return [(b"", content)]
-        results = [apply_hunks(diff.reversed(), content, file.path) for diff in diffs]
-    elif opposite := _opposite(edit):
-        with suppress(EditError):
-            results = [apply_edit(opposite, content, file.path)]
-    is_undone = all(result.outcome is Outcome.APPLIED for result in results)
-    return [(result.source, content) for result in results if is_undone]
-
-
-def _opposite(edit: SourceEdit) -> SourceEdit | None:
-    match edit:
-        case Replace():
-            return Replace(edit.replacement, edit.pattern, edit.where, edit.count)
-        case ReplaceText():
-            return ReplaceText(edit.new, edit.old, edit.count)
-        case Insert():
-            return Delete(edit.code, edit.where, edit.count)
-        case AddImport():
-            return Delete(edit.statement)
-    return None

@@ -164,6 +164,8 @@ def test_every_command_tells_undoing_from_refining(bug, kind, tmp_path):
         assert works(bug, source) is is_fine, code
         assert outcomes(tree(SOURCE), fix, later)[0] == ("applied" if is_fine else "rejected"), code
         assert outcomes(patched, fix, later)[0] == ("present" if is_fine else "rejected"), code
+        if bug != "abort" and kind != "write":
+            assert outcomes(tree(fixed), fix, later)[0] == ("present" if is_fine else "rejected"), code
         assert passes(built(patched, later), fix) == (is_fine,) * 3, code
 
 
