@@ -14,6 +14,7 @@ from imagepatch.formats.junit import write_junit
 from imagepatch.formats.outcomes import Excerpt, Outcome
 from imagepatch.formats.record import (
     RECORD_PATH,
+    Allowed,
     Record,
     RecordedBase,
     RecordedBuild,
@@ -40,6 +41,7 @@ __all__ = [
     "RECORD_PATH",
     "REPORT_FORMAT",
     "STATEMENT_MEDIA_TYPE",
+    "Allowed",
     "Attestation",
     "AttestedReport",
     "AuditReport",

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats.outcomes import Outcome
+from imagepatch.formats.report import Check, Result
 from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path, sha256
 
 RECORD_FORMAT = 1
@@ -24,6 +25,18 @@ class RecordedFile(Struct, frozen=True):
     package: str | None = None
 
 
+class Allowed(Struct, frozen=True):
+    """A finding that a recipe's `allow` let through."""
+
+    finding: str
+    reason: str
+    file: str = ""
+
+    def as_check(self, recipe: str) -> Check:
+        name = f"the safety net, for `{self.finding}`" + (f" of {self.file}" if self.file else "")
+        return Check("static", recipe, name, Result.NOT_RUN, f"allowed: {self.reason}")
+
+
 class RecordedRecipe(Struct, kw_only=True):
     name: str
     summary: str = ""
@@ -34,6 +47,7 @@ class RecordedRecipe(Struct, kw_only=True):
     packages: dict[str, str] = {}
     edits: list[dict[str, Any]] = []
     asserts: list[dict[str, Any]] = []
+    allow: list[Allowed] | UnsetType = UNSET
     files: list[RecordedFile] = []
     diff: str = ""
 

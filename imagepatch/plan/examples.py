@@ -23,6 +23,7 @@ from imagepatch.recipe import (
     find_recipes,
     load_recipes,
     passed_over,
+    side_by_side,
 )
 from imagepatch.rewrite import same_tree, unified_diff
 from imagepatch.support import MemoryFiles
@@ -76,7 +77,7 @@ def _problem(recipe: Recipe, example: Example) -> str | None:
     def plan_on(content: bytes | None) -> Plan:
         # A neighbour keeps the folder of a file that is not there yet.
         files = {f"{path}.neighbour": b""} if content is None else {path: content}
-        return plan_recipes([narrowed], MemoryFiles(files), Launch.from_config({}))
+        return plan_recipes(side_by_side([narrowed]), MemoryFiles(files), Launch.from_config({}))
 
     before = example.before.encode()
     plan = plan_on(None if not before and _creates_file(narrowed.edits[0]) else before)
@@ -99,12 +100,14 @@ def _narrowed(recipe: Recipe, file: str, *, optional: bool) -> Recipe:
     """The recipe and its includes as far as they concern one file. An example has no packages or versions."""
     recipes = list(recipe.with_includes())
     on_file = all(isinstance(each, FileAssertion) and each.file == file for each in recipe.fixed_when)
+    allow = [entry for each in recipes for entry in each.document.allow]
     return Recipe(
-        structs.replace(recipe.document, optional=optional and recipe.document.optional),
+        structs.replace(recipe.document, allow=allow, optional=optional and recipe.document.optional),
         edits=tuple(_only(step, file) for each in recipes for step in each.edits if file in step.files),
         asserts=tuple(assertion for each in recipes for assertion in each.asserts if assertion.file == file),
         requires=(),
         fixed_when=recipe.fixed_when if on_file else (),
+        is_for_example=True,
     )
 
 

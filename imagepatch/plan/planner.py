@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from imagepatch.formats import RECORD_PATH, Outcome, Record, read_record
+from imagepatch.formats import RECORD_PATH, Allowed, Outcome, Record, read_record
 from imagepatch.plan.absent_packages import lacks_metadata, why_absent
+from imagepatch.plan.allowances import not_allowed, stale
 from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import is_unclear, unmet_requirements, where_still_broken, why_retired
 from imagepatch.plan.diff_paths import left_out_notes
@@ -142,7 +143,7 @@ class _RecipeRun:
                     file = self._files.absent(name, recorded_paths[name])
                 self._report.edits.append(edit_report(file, Outcome.PRESENT))
                 self._report.edits[-1].source = step.source
-        self._planned.is_by_record = True
+        self._planned.is_by_record, self._planned.allowed = True, entry.allow or []
         self._report.detail = "the record vouches for it"
         return True
 
@@ -183,13 +184,20 @@ class _RecipeRun:
             file = self._files.by_path[path]
             if file.after is None or not (file.is_parsed or is_python(path, file.after)):
                 continue
-            verdict = review(file.moved_from if file.before is None else file.before, file.after, path)
+            own = [step.edit for step in self._recipe.edits if file.file in step.files]
+            verdict = review(file.moved_from if file.before is None else file.before, file.after, path, own)
             self._planned.not_run += verdict.not_run
-            if verdict.findings:
-                edit.outcome = Outcome.REJECTED
-                edit.message = "; ".join(finding.message for finding in verdict.findings)
-                edit.hint = verdict.findings[0].hint
-                edit.excerpts = [excerpt for finding in verdict.findings for excerpt in finding.excerpts]
+            entries = [entry for entry in self._recipe.document.allow if entry.file == file.file]
+            used = [entry for entry in entries if any(entry.finding == each.key for each in verdict.findings)]
+            self._planned.allowed += [Allowed(each.finding, each.reason.strip(), each.file) for each in used]
+            finding = not_allowed(verdict.findings, entries, file.file)
+            # An edit that was there already may be the one that had the finding.
+            is_whole = all(each.outcome is Outcome.APPLIED for each in edits if each.file == path)
+            if not finding and is_whole and not self._recipe.is_for_example:
+                finding = stale(verdict.findings, entries)
+            if finding:
+                edit.outcome, edit.excerpts = Outcome.REJECTED, list(finding.excerpts)
+                edit.message, edit.hint = finding.message, finding.hint
 
     def _stand_for_includes(self) -> None:
         """A recipe with no edits of its own has the outcome of those that it includes."""

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import UNSET
+
 from imagepatch import __version__
 from imagepatch.errors import CheckError
 from imagepatch.formats import (
+    Allowed,
     Check,
     EditReport,
     Outcome,
@@ -47,6 +50,7 @@ class PlannedRecipe:
     """By its own `fixed_when`, and not through those that it includes."""
     failures: list[EditReport] = field(default_factory=list)
     not_run: list[str] = field(default_factory=list)
+    allowed: list[Allowed] = field(default_factory=list)
 
     @property
     def in_force(self) -> bool:
@@ -64,6 +68,7 @@ class PlannedRecipe:
             packages=report.packages,
             edits=[step.canonical for step in recipe.edits],
             asserts=[assertion.canonical for assertion in recipe.asserts],
+            allow=self.allowed if self.allowed and self.in_force else UNSET,
             files=[
                 RecordedFile(
                     file.file,

@@ -61,6 +61,7 @@ def _edit_checks(planned: PlannedRecipe) -> Iterator[Check]:
         yield _check(planned, "each edit is confirmed", result, report.detail)
     for reason in dict.fromkeys(planned.not_run):
         yield _check(planned, "a check of the edited code", Result.NOT_RUN, reason)
+    yield from (each.as_check(report.name) for each in planned.allowed)
 
 
 def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterator[Check]:
@@ -77,7 +78,8 @@ def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterat
                 )
                 detail = f"the recipe gives this path, but {other}"
                 yield _check(planned, f"{file.path} is the copy that serves", Result.NOT_RUN, detail)
-            if place.path != file.path:
+            # A module may have become a package of that name, or the other way round.
+            if place.path != file.path and not any(place.path == each.path for each in planned.files):
                 hint = "Edit the copy that serves, or remove it."
                 _reject(
                     planned, file, Finding(f"once all recipes are applied, {place.path} shadows it", hint)

@@ -2,9 +2,9 @@
 
 from imagepatch.recipe.catalogue import SUFFIXES, bundled_recipes, find_recipes, passed_over
 from imagepatch.recipe.conditions import PYTHON_SUFFIXES, Condition, FileAssertion, PackageRange
-from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image
+from imagepatch.recipe.load import MAX_RECIPE_BYTES, Recipe, load_recipes, pinned_image, side_by_side
 from imagepatch.recipe.local_files import read_text
-from imagepatch.recipe.model import EditSection, Example, RecipeDocument
+from imagepatch.recipe.model import Allow, EditSection, Example, RecipeDocument
 from imagepatch.recipe.proof_settings.containers import (
     Hardware,
     ProbeSettings,
@@ -16,7 +16,7 @@ from imagepatch.recipe.proof_settings.containers import (
     read_readiness,
     read_server,
 )
-from imagepatch.recipe.proof_settings.requests import Exchange, read_exchange, read_exchanges
+from imagepatch.recipe.proof_settings.requests import Exchange, read_exchanges
 from imagepatch.recipe.proof_settings.sections import ContainerSection, Probe, Request, Smoke
 from imagepatch.recipe.proof_settings.values import Gpus, SettingReader
 from imagepatch.recipe.schema import recipe_schema
@@ -27,6 +27,7 @@ __all__ = [
     "MAX_RECIPE_BYTES",
     "PYTHON_SUFFIXES",
     "SUFFIXES",
+    "Allow",
     "Condition",
     "ContainerSection",
     "EditSection",
@@ -62,7 +63,6 @@ __all__ = [
     "make_step",
     "passed_over",
     "pinned_image",
-    "read_exchange",
     "read_exchanges",
     "read_hardware",
     "read_probe",
@@ -70,4 +70,5 @@ __all__ = [
     "read_server",
     "read_text",
     "recipe_schema",
+    "side_by_side",
 ]

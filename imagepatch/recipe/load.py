@@ -26,6 +26,7 @@ from imagepatch.recipe.proof_settings.requests import read_exchanges
 from imagepatch.recipe.proof_settings.sections import Probe, Smoke
 from imagepatch.recipe.proof_settings.values import SettingReader
 from imagepatch.recipe.steps import Step, blamed_on, make_step
+from imagepatch.rewrite import among
 from imagepatch.support import sha256
 
 MAX_RECIPE_BYTES = 1 << 20
@@ -46,6 +47,8 @@ class Recipe:
     """The name of an including recipe whose `smoke` runs instead of this one's."""
     included: bool = False
     """Reached only through `include`."""
+    is_for_example: bool = False
+    """An example need not have the findings that `allow` names."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -123,12 +126,22 @@ def load_recipes(names: Sequence[str]) -> list[Recipe]:
             )
     for name, warnings in loader.left_out().items():
         recipes[name] = replace(recipes[name], warnings=warnings)
-    return list(recipes.values())
+    return side_by_side(list(recipes.values()))
+
+
+def side_by_side(recipes: Sequence[Recipe]) -> list[Recipe]:
+    """The recipes of one run. Each `insert` must know what the others may put beside its code."""
+    steps = [step for recipe in recipes for step in recipe.edits]
+
+    def informed(step: Step) -> Step:
+        return replace(step, edit=among(step.edit, (each.edit for each in steps if each.files == step.files)))
+
+    return [replace(recipe, edits=tuple(map(informed, recipe.edits))) for recipe in recipes]
 
 
 def parse_recipe(text: str, path: str | Path) -> Recipe:
     """One recipe from its text. `path` names it in errors, and the files that it names lie beside it."""
-    return _Loader().parse(text, str(path))
+    return side_by_side([_Loader().parse(text, str(path))])[0]
 
 
 def pinned_image(recipes: Sequence[Recipe]) -> str:
@@ -226,6 +239,10 @@ class _Loader:
             includes=tuple(self._includes(document)),
             python=document.python,
         )
+        for entry in document.allow:
+            if entry.file not in files:
+                hint = f"{did_you_mean(entry.file, files)}Name a file as the edits do, or remove the entry."
+                raise entry.origin.error("file", f"no edit of this recipe changes {entry.file}", hint)
         for example in document.examples:
             recipe.file_of(example)
             if example.after is None and example.outcome is None:

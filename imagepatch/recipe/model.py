@@ -75,6 +75,14 @@ class Example(Section, kw_only=True):
     )
 
 
+class Allow(Section, kw_only=True):
+    """One finding of the safety net that is known to be harmless, as the error spells it."""
+
+    finding: str
+    file: str
+    reason: Annotated[str, Meta(pattern=r"\w", description="a few words on why this is safe")]
+
+
 class RecipeDocument(Section, kw_only=True):
     """An imagepatch recipe."""
 
@@ -91,6 +99,7 @@ class RecipeDocument(Section, kw_only=True):
     must_run: bool = False
     edits: list[EditSection] = []
     asserts: list[AssertSection] = []
+    allow: list[Allow] = []
     examples: list[Example] = []
     probes: list[Probe] = []
     smoke: Smoke | None = None

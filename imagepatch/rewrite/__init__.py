@@ -20,6 +20,7 @@ from imagepatch.rewrite.edits import (
     SourceEdit,
     StructuralEdit,
     Where,
+    among,
 )
 from imagepatch.rewrite.match.pattern import read_pattern
 from imagepatch.rewrite.match.scopes import named
@@ -75,6 +76,7 @@ __all__ = [
     "StructuralEdit",
     "Token",
     "Where",
+    "among",
     "apply_edit",
     "apply_hunks",
     "changed",

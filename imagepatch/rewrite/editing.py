@@ -4,6 +4,8 @@ from imagepatch.formats import Outcome
 from imagepatch.rewrite.check.assertions import validate_assertion
 from imagepatch.rewrite.check.confirm import confirm
 from imagepatch.rewrite.check.drift import why_drifted, why_mismatched
+from imagepatch.rewrite.check.hygiene import check_hygiene
+from imagepatch.rewrite.check.idle import why_idle
 from imagepatch.rewrite.check.intended import intended_tree
 from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
 from imagepatch.rewrite.edits import AddImport, Assertion, Codemod, ReplaceText, SourceEdit, StructuralEdit
@@ -48,12 +50,17 @@ def _apply(edit: StructuralEdit, document: Document, path: str) -> EditResult:
     with deep_code():
         work = find_work(edit, document.tree)
         if not work.todo and len(work.done) == (1 if isinstance(edit, AddImport) else edit.count):
+            if finding := why_idle(edit, work.done):
+                outcome = Outcome.DRIFTED if isinstance(edit, AddImport) else Outcome.REJECTED
+                return unchanged(outcome, [], finding)
             return unchanged(Outcome.PRESENT, work.done)
         if not isinstance(edit, AddImport):
             if not work.todo:
                 return unchanged(Outcome.DRIFTED, [], why_drifted(edit, document.tree, path, work))
             if edit.count not in ("all", len(work.todo)):
                 return unchanged(Outcome.MISMATCH, work.places, why_mismatched(edit, path, work))
+        for change in work.todo:
+            check_hygiene(change)
         intended = intended_tree(document.tree, work.todo)
 
     from imagepatch.rewrite.codemods.builtin import rewritten  # imports libcst, which takes 0.3 s

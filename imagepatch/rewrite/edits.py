@@ -1,10 +1,12 @@
 """The edits that turn one file's bytes into others, as plain values. Cheap to import."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
 
 from imagepatch.errors import UsageError
 
+T = TypeVar("T")
 Count = int | Literal["all"]
 
 
@@ -49,6 +51,8 @@ class Insert:
     anchor: str | None = None
     where: Where = ANYWHERE
     count: Count = 1
+    neighbours: "tuple[StructuralEdit, ...]" = field(default=(), repr=False, compare=False)
+    """The run's edits to the same file, whose code may come to stand between this and its place."""
 
 
 @dataclass(frozen=True)
@@ -84,3 +88,11 @@ class Assertion:
 
 StructuralEdit = Replace | Delete | Insert | AddImport
 SourceEdit = StructuralEdit | Codemod | ReplaceText
+
+
+def among(edit: T, others: Iterable[object]) -> T:
+    """The edit, knowing of the others that go to its file."""
+    if not isinstance(edit, Insert):
+        return edit
+    adding = (each for each in others if isinstance(each, Insert | AddImport | Replace))
+    return replace(edit, neighbours=tuple(adding))

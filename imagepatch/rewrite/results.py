@@ -14,6 +14,8 @@ class Finding:
     message: str
     hint: str = ""
     excerpts: tuple[Excerpt, ...] = ()
+    key: str = ""
+    """What a recipe's `allow` calls it. Empty where it cannot be allowed."""
 
 
 class RefusalError(Exception):

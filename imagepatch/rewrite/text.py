@@ -1,5 +1,6 @@
 """The `text` edit: literal replacement, for files that are not Python."""
 
+import ast
 import re
 from bisect import bisect_right
 from itertools import accumulate
@@ -7,11 +8,16 @@ from itertools import accumulate
 from imagepatch.formats import Outcome
 from imagepatch.rewrite.diff.lines import excerpt_of, nearest_passage, split_lines
 from imagepatch.rewrite.edits import EditError, ReplaceText
-from imagepatch.rewrite.results import EditResult, Finding
+from imagepatch.rewrite.results import EditResult, Finding, RefusalError
+from imagepatch.rewrite.syntax.fragments import parse_on_host
+from imagepatch.rewrite.syntax.prose import prose_in
 
 Span = tuple[int, int]
 
 MAX_PLACES_SHOWN = 20
+# Each fits at a position that lies within one token.
+_NUMBER = re.compile(rb"(?<=\d)[._]?\d|(?<=\d[._])\d")
+_WORD = re.compile(_NUMBER.pattern + rb"|(?<=[\w\x80-\xff])[\w\x80-\xff]")
 
 
 def check_text(edit: ReplaceText) -> None:
@@ -38,9 +44,10 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
         finding = Finding(message, hint, shown or nearest_passage(split_lines(old), lines))
         return EditResult(outcome, source, numbers(spans), finding)
 
-    to_do = _places_to_change(old, new, source)
+    to_do = _places_to_change(old, new, source, path)
     if not to_do:
-        done = _apart(_occurrences(new, source))
+        whole = [span for span in _occurrences(new, source) if not _splits(_WORD, span, source)]
+        done = _apart(_in_code(whole, new, source, path))
         if len(done) == edit.count:
             return EditResult(Outcome.PRESENT, source, numbers(done))
         message = f"no `{_brief(edit.old)}` to change in {path}"
@@ -63,7 +70,7 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
         pieces += source[copied:start], new.replace(b"\n", b"\r\n") if neighbour.endswith(b"\r\n") else new
         copied = end
     result = b"".join([*pieces, source[copied:]])
-    if _places_to_change(old, new, result):
+    if _places_to_change(old, new, result, path):
         message = f"the result holds `{_brief(edit.old)}` anew, so a second run would change it again"
         return failure(Outcome.REJECTED, message, "Add some of what surrounds it to `text`.", "found", to_do)
     return EditResult(Outcome.APPLIED, result, numbers(to_do))
@@ -98,15 +105,46 @@ def _mirrored(spans: list[Span]) -> list[Span]:
     return [(-end, -start) for start, end in reversed(spans)]
 
 
-def _places_to_change(old: bytes, new: bytes, source: bytes) -> list[Span]:
-    """The occurrences of `old` that are not part of one of `new`."""
+def _places_to_change(old: bytes, new: bytes, source: bytes, path: str) -> list[Span]:
+    """The occurrences of `old` that are no part of one of `new`, or of a longer number."""
     done = _occurrences(new, source) if old in new else []
 
     def is_done(span: Span) -> bool:
         before = bisect_right(done, (span[0], len(source)))
         return before > 0 and done[before - 1][1] >= span[1]
 
-    return [span for span in _occurrences(old, source) if not is_done(span)]
+    spans = [
+        span for span in _occurrences(old, source) if not (is_done(span) or _splits(_NUMBER, span, source))
+    ]
+    # To change a comment on some code, and not the code, is no fix.
+    return spans if not _is_code(old) or _in_code(spans, old, source, path) else []
+
+
+def _splits(token: re.Pattern[bytes], span: Span, source: bytes) -> bool:
+    return any(token.match(source, position) for position in span)
+
+
+def _is_code(text: bytes) -> bool:
+    """Whether it is a call or a statement, as words in a message seldom are."""
+    try:
+        body = parse_on_host(text.decode(errors="replace").strip()).body
+    except (SyntaxError, RefusalError):
+        return False
+    return any(
+        isinstance(node, ast.Call | ast.Assign | ast.Return) for each in body for node in ast.walk(each)
+    )
+
+
+def _in_code(spans: list[Span], text: bytes, source: bytes, path: str) -> list[Span]:
+    """Without those that begin within a comment, or for Python code within a string."""
+    strings_too = path.endswith(".py") and _is_code(text)
+    prose = [each for each in (prose_in(source, path) if spans else ()) if each[2] or strings_too]
+
+    def is_prose(start: int) -> bool:
+        before = bisect_right(prose, (start,))
+        return before > 0 and start < prose[before - 1][1]
+
+    return [span for span in spans if not is_prose(span[0])]
 
 
 def _drift_hint(old: bytes, source: bytes, done: list[Span]) -> str:
@@ -115,6 +153,8 @@ def _drift_hint(old: bytes, source: bytes, done: list[Span]) -> str:
             f"The new text is there in {len(done)} place(s), but only a `count` of that number "
             "recognises it as done. Set `count`, or add `fixed_when` if upstream has fixed this."
         )
+    if _occurrences(old, source):
+        return "It occurs only in a comment, a string or a longer token. If you mean that, give all of it."
     if old.endswith(b"\n") and _occurrences(old.rstrip(b"\n"), source):
         return "It is there without the final line break that a `|` block adds: write `|-`."
     if old.split() and b" ".join(old.split()) in b" ".join(source.split()):

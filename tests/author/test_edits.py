@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from imagepatch.author.yaml_text import comment, yaml_text
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.recipe.load import parse_recipe
+from imagepatch.rewrite import review
 from tests.author.trees import SITE, drafted, image_of, planned, same_ast
 
 SOURCE = '''"""Doc."""
@@ -159,7 +160,8 @@ def test_random_changes_are_reproduced_and_never_made_twice():
     rng, structural, tried = random.Random(0), 0, 0
     while tried < 60:
         after = mutated(rng)
-        if not same_ast(after, SOURCE):
+        # Shuffled statements may come to stand after a `return`, which no recipe may do unasked.
+        if not same_ast(after, SOURCE) and not review(SOURCE.encode(), after.encode(), "m.py").findings:
             draft = draft_for(after)
             result = result_of(draft, SOURCE.encode())
             assert same_ast(result, after), draft.text()

@@ -130,7 +130,7 @@ def test_a_mismatch_shows_each_place():
         (Replace("f(a, b)", "g()"), "f(b, a)", "drifted"),
         (Replace("k=1", "k=2"), "def f(k: int = 1): pass", "drifted"),
         (Replace("a and b", "c"), "b and a", "drifted"),
-        (Insert("b()", "after", "a()"), "b()\nc()\na()", "present"),
+        (Insert("b()", "after", "a()"), "b()\nc()\na()", "applied"),
         (Insert("b()", "after", "a()"), "if c:\n  b()\na()", "applied"),
         (Insert("b()", "after", "a()"), "b()", "drifted"),
         (Insert("f(2)", "after", "f($_)"), "f(1)\nf(2)", "present"),

@@ -27,7 +27,7 @@ TWO = "def f():\n    {}\n    pass\ndef g():\n    return n\n"
         ("{1: 0}", "{1: 0, 1.0: 0}", "the key 1.0 twice"),
         ("{a.b: 1}", "{a.b: 1, a.b: 2}", "the key a.b twice"),
         ("class A:\n def f(): 0", "class A:\n def f(): 0\n def f(): 1", "the definition of `f` twice"),
-        ("def f(): 0\nf()", "def f(): 0\nf()\nclass f: 1", "the definition of `f` twice"),
+        ("def f(): f()", "def f(): f()\nclass f: 1", "the definition of `f` twice"),
     ],
 )
 def test_new_faults_are_found(before, after, says):

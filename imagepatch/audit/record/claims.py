@@ -43,6 +43,7 @@ def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[R
             packages=entry.packages,
         )
         reports.append(report)
+        checks += [each.as_check(entry.name) for each in entry.allow or ()]
         if not entry.files:
             report.detail = "as recorded; it has no files of its own to check"
             if doubt := next(_doubts_without_files(record, path, entry, served), None):

@@ -4,13 +4,41 @@ import ast
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from imagepatch.rewrite.syntax.names import Definition, Function, bound_in, imported_by, last_name, read_in
+
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 # Decorators under which one name is defined several times on purpose.
 _REDEFINING = {"overload", "setter", "getter", "deleter", "register", "dispatch"}
+# The image's Python may be newer than the one that runs this.
+_NEWER_BUILTINS = {"PythonFinalizationError", "ImportCycleError"}
+
+
+class Fault(NamedTuple):
+    kind: str
+    name: str
+    message: str
+    hint: str
+    lines: list[int]
+    scope: str = ""
+
+    @property
+    def key(self) -> str:
+        """Recipes hold this in `allow`, so it must stay the same for a given fault."""
+        return " ".join(filter(None, (self.kind, self.name, self.scope and f"in {self.scope}")))
+
+
+def definitions_in(owner: Any, prefix: str = "") -> Iterator[tuple[str, Definition]]:
+    """The functions and classes at any depth, by dotted name, from the outside in."""
+    stack = [owner]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Definition) and node is not owner:
+            yield prefix + node.name, node
+            yield from definitions_in(node, f"{prefix}{node.name}.")
+        else:
+            stack += reversed([each for name in _BLOCKS for each in getattr(node, name, ())])
 
 
 @dataclass
@@ -39,112 +67,101 @@ def unbound_names(tree: ast.Module, path: str, builtins: set[str]) -> Names:
     hidden: set[str] = set()
 
     def without_typing_blocks(node: Any) -> Any:
-        if isinstance(node, ast.If) and _last_name(node.test) == "TYPE_CHECKING":
-            for each in (inner for statement in node.body for inner in ast.walk(statement)):
-                hidden.update(_bound_by(each))
+        if isinstance(node, ast.If) and last_name(node.test) == "TYPE_CHECKING":
+            hidden.update(bound_in(node.body))
             node.body = []
         return node
 
     names = Names()
-    runtime: set[tuple[int, int]] | None = None
-    found: Any = checker.Checker(rewritten(tree, without_typing_blocks), path, builtins=builtins).messages
+    known = builtins | _NEWER_BUILTINS
+    found: Any = checker.Checker(rewritten(tree, without_typing_blocks), path, builtins=known).messages
+    looked_up: dict[tuple[int, int], bool] | None = None
     for message in found:
         if isinstance(message, messages.ImportStarUsage):
             kind = names.starred
-        elif isinstance(message, messages.UndefinedName | messages.UndefinedLocal | messages.UndefinedExport):
+        elif isinstance(message, messages.UndefinedName | messages.UndefinedExport):
             kind = names.undefined
         else:
             continue
         name = str(message.message_args[0])
-        if name in hidden:
-            runtime = set(_evaluated(tree)) if runtime is None else runtime
-            if (message.lineno, message.col) not in runtime:
-                continue
-            kind = names.typing_only if kind is names.undefined else kind
+        looked_up = dict(_evaluated(tree)) if looked_up is None else looked_up
+        is_evaluated = looked_up.get((message.lineno, message.col))
+        # pyflakes also reads the strings in annotations, which Python never does.
+        is_quoted = is_evaluated is None and not isinstance(message, messages.UndefinedExport)
+        if is_quoted or (name in hidden and not is_evaluated):
+            continue
+        kind = names.typing_only if name in hidden and kind is names.undefined else kind
         kind.setdefault(name, []).append(message.lineno)
     return names
 
 
-def _bound_by(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.alias):
-        return [node.asname or node.name.partition(".")[0]]
-    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        return [node.id]
-    return [node.name] if isinstance(node, Function | ast.ClassDef) else []
-
-
-def _evaluated(tree: ast.Module) -> Iterator[tuple[int, int]]:
-    """The position of each name that Python looks up when it runs the code."""
+def _evaluated(tree: ast.Module) -> Iterator[tuple[tuple[int, int], bool]]:
+    """The position of each name, and whether Python looks it up when it runs the code."""
     futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
     postponed = any(alias.name == "annotations" for node in futures for alias in node.names)
-    stack: list[tuple[Any, bool]] = [(tree, False)]
+    stack: list[tuple[Any, bool, bool]] = [(tree, False, True)]
     while stack:
-        node, is_local = stack.pop()
+        node, is_local, runs = stack.pop()
         if isinstance(node, ast.Name):
-            yield node.lineno, node.col_offset
+            yield (node.lineno, node.col_offset), runs
         is_local = isinstance(node, Function) or (is_local and not isinstance(node, ast.ClassDef))
         lazy = postponed or (is_local and isinstance(node, ast.AnnAssign))
         skipped = (getattr(node, "annotation", None), getattr(node, "returns", None)) if lazy else ()
-        stack += [(child, is_local) for child in ast.iter_child_nodes(node) if child not in skipped]
+        stack += [(child, is_local, runs and child not in skipped) for child in ast.iter_child_nodes(node)]
 
 
-def _last_name(node: ast.expr) -> str:
-    node = node.func if isinstance(node, ast.Call) else node
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+class Repeat(NamedTuple):
+    """A dict key or a definition that is of no effect, because a later one replaces it."""
+
+    name: str
+    earlier: Any
+    later: Any
+
+    @property
+    def words(self) -> str:
+        return (
+            f"the key {self.name}" if isinstance(self.later, ast.expr) else f"the definition of `{self.name}`"
+        )
 
 
-def duplicates(tree: ast.Module) -> dict[str, list[int]]:
-    """Each repeated dict key and definition, in words, with the lines of the repeats."""
-    found: dict[str, list[int]] = {}
+def repeats(tree: ast.AST) -> Iterator[Repeat]:
     for node in ast.walk(tree):
-        groups = [_keys(node)] if isinstance(node, ast.Dict) else []
-        if not isinstance(node, ast.expr):
-            groups += [_definitions(getattr(node, name)) for name in _BLOCKS if hasattr(node, name)]
-        for group in groups:
-            seen = set()
-            for identity, words, line in group:
-                if identity in seen:
-                    found.setdefault(words(), []).append(line)
-                seen.add(identity)
-    return found
+        yield from repeats_among(node)
 
 
-_Items = Iterator[tuple[object, Callable[[], str], int]]
+def repeats_among(holder: Any) -> Iterator[Repeat]:
+    if isinstance(holder, ast.Dict):
+        yield from _keys(holder)
+    elif not isinstance(holder, ast.expr):
+        for name in _BLOCKS:
+            yield from _definitions(getattr(holder, name, []))
 
 
-def _keys(node: ast.Dict) -> _Items:
+def _keys(node: ast.Dict) -> Iterator[Repeat]:
+    seen: dict[object, ast.expr] = {}
     for key in node.keys:
-        if isinstance(key, ast.Constant):
-            identity: object = (key.value,)
-        elif key and not any(isinstance(each, ast.Call | ast.Await) for each in ast.walk(key)):
-            identity = ast.dump(key)
-        else:
-            continue
-        yield identity, partial(_key_in_words, key), key.lineno
+        if key and not any(isinstance(each, ast.Call | ast.Await) for each in ast.walk(key)):
+            identity = (key.value,) if isinstance(key, ast.Constant) else ast.dump(key)
+            if identity in seen:
+                yield Repeat(ast.unparse(key), seen[identity], key)
+            seen[identity] = key
 
 
-def _definitions(block: list[ast.stmt]) -> _Items:
-    imported = set()
-    for node in block:
-        for name, target in _imports(node):
-            if (name, target) not in imported:  # the same import twice changes nothing
-                yield name, partial("the definition of `{}`".format, name), node.lineno
-            imported.add((name, target))
-        if not isinstance(node, Function | ast.ClassDef) or node.name == "_":
-            continue
-        if _REDEFINING.isdisjoint(map(_last_name, node.decorator_list)):
-            yield node.name, partial("the definition of `{}`".format, node.name), node.lineno
+def _definitions(block: list[ast.stmt]) -> Iterator[Repeat]:
+    """One that is used before the next, as in `_old = f`, has had its effect."""
+    seen: dict[str, tuple[int, object]] = {}
+    for index, node in enumerate(block):
+        for name, target in _defined(node):
+            if name in seen and seen[name][1] != target:  # the same import twice changes nothing
+                earlier = seen[name][0]
+                if name not in ("*", "_") and name not in read_in(block[earlier + 1 : index + 1]):
+                    yield Repeat(name, block[earlier], node)
+            seen[name] = index, target
 
 
-def _imports(node: ast.stmt) -> Iterator[tuple[str, object]]:
-    """Each name that a statement imports, with what it stands for."""
-    for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-        (name,) = _bound_by(alias)
-        if isinstance(node, ast.Import):
-            yield name, alias.name if alias.asname else name
-        elif isinstance(node, ast.ImportFrom) and name != "*":
-            yield name, "." * node.level + f"{node.module or ''}.{alias.name}"
-
-
-def _key_in_words(key: ast.expr) -> str:
-    return f"the key {ast.unparse(key)}"
+def _defined(node: ast.stmt) -> Iterator[tuple[str, object]]:
+    """Each name that a statement imports or defines, with what it stands for."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield from imported_by(node)
+    elif isinstance(node, Definition) and _REDEFINING.isdisjoint(map(last_name, node.decorator_list)):
+        yield node.name, node

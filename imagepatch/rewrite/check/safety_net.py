@@ -2,17 +2,23 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, takewhile
 from typing import Any
 
 from imagepatch.formats import Excerpt
-from imagepatch.rewrite.check.faults import Function, Names, duplicates, rewritten, unbound_names
+from imagepatch.rewrite.check.faults import Fault, Names, definitions_in, repeats, rewritten, unbound_names
+from imagepatch.rewrite.check.idle import why_idle
+from imagepatch.rewrite.check.meaning import changed_meanings
+from imagepatch.rewrite.edits import AddImport
 from imagepatch.rewrite.match.pattern import QUOTING
+from imagepatch.rewrite.match.work import find_work
 from imagepatch.rewrite.results import Finding, RefusalError, Review
 from imagepatch.rewrite.syntax.depth import compiling, deep_code
 from imagepatch.rewrite.syntax.document import HOST, Document, describe, read
 from imagepatch.rewrite.syntax.equality import same
+from imagepatch.rewrite.syntax.names import Function
 from imagepatch.rewrite.syntax.source import LINE_BREAK
 
 _GLOBAL = re.compile(r"(^|[:;])\s*global[\s\\]")
@@ -27,8 +33,8 @@ def same_tree(a: bytes, b: bytes) -> bool:
         return False
 
 
-def review(before: bytes | None, after: bytes, path: str) -> Review:
-    """The file must compile, and have no undefined name or duplicate that it did not have before."""
+def review(before: bytes | None, after: bytes, path: str, edits: Sequence[object] = ()) -> Review:
+    """The file must compile, have no fault that it did not have before, and keep what `edits` import."""
     try:
         new = read(after)
         with compiling():
@@ -52,7 +58,7 @@ def review(before: bytes | None, after: bytes, path: str) -> Review:
         old = read(b"")
     try:
         with deep_code():
-            findings = tuple(_new_faults(old, new, path, not_run))
+            findings = (*_findings(old, new, path, not_run), *_idle_imports(edits, new))
     except RefusalError as refusal:
         return Review(not_run=(*not_run, f"undefined names and duplicates: {refusal.finding.message}"))
     return Review(findings, tuple(not_run))
@@ -73,12 +79,31 @@ def _excerpts(text: str, numbers: list[int]) -> tuple[Excerpt, ...]:
     )
 
 
-def _new_faults(old: Document, new: Document, path: str, not_run: list[str]) -> Iterator[Finding]:
+def _findings(old: Document, new: Document, path: str, not_run: list[str]) -> Iterator[Finding]:
+    old_tree, new_tree = _what_matters(old, new)
+    faults = list(_new_faults(old, new, old_tree, new_tree, path, not_run))
+    faults += changed_meanings(old, new, old_tree, new_tree) if old.content else ()
+    for fault in {fault.key: fault for fault in faults}.values():
+        yield Finding(fault.message, fault.hint, _excerpts(new.source.text, fault.lines), fault.key)
+
+
+def _idle_imports(edits: Sequence[object], new: Document) -> Iterator[Finding]:
+    """Judged last, because a later edit may remove what stands in an import's way."""
+    for edit in edits:
+        if isinstance(edit, AddImport) and (finding := why_idle(edit, find_work(edit, new.tree).done)):
+            yield finding
+
+
+def _new_faults(
+    old: Document, new: Document, old_tree: ast.Module, new_tree: ast.Module, path: str, not_run: list[str]
+) -> Iterator[Fault]:
     def names_of(document: Document, tree: ast.Module) -> Names:
         return unbound_names(tree, path, document.source.type_names)
 
-    old_tree, new_tree = _what_matters(old, new)
-    text = new.source.text
+    def in_each_scope(kind: str, name: str, message: str, hint: str, lines: list[int]) -> Iterator[Fault]:
+        for scope, numbers in groupby(sorted(lines), lambda line: _scope_at(new_tree, line)):
+            yield Fault(kind, name, message, hint, list(numbers), scope)
+
     now = names_of(new, new_tree)
     if now != Names():
         was = names_of(old, old_tree)
@@ -86,21 +111,31 @@ def _new_faults(old: Document, new: Document, path: str, not_run: list[str]) -> 
         for name, lines in now.undefined.items():
             if name not in known:
                 hint = f"Add an `import` edit, or change its uses too. If it is meant as text: {QUOTING}"
-                yield Finding(f"`{name}` would be undefined", hint, _excerpts(text, lines))
+                yield from in_each_scope("undefined", name, f"`{name}` would be undefined", hint, lines)
         for name, lines in now.typing_only.items():
             if len(lines) > len(was.typing_only.get(name, ())) and name not in was.undefined:
                 message = (
                     f"`{name}` would be undefined at run time: it is bound only under `if TYPE_CHECKING`"
                 )
-                yield Finding(message, "Add an `import` edit.", _excerpts(text, lines))
+                yield from in_each_scope("undefined", name, message, "Add an `import` edit.", lines)
         if unsure := sorted(now.starred.keys() - was.starred.keys()):
             not_run.append(f"undefined names: only an `import *` could provide {', '.join(unsure[:10])}")
-    if repeated := duplicates(new_tree):
-        earlier = duplicates(old_tree)
-        for words, lines in repeated.items():
-            if len(lines) > len(earlier.get(words, ())):
-                hint = "Replace the one that is there, or add `fixed_when` if upstream has added it."
-                yield Finding(f"the result has {words} twice", hint, _excerpts(text, lines))
+    if repeated := list(repeats(new_tree)):
+        added = Counter(each.words for each in repeated) - Counter(each.words for each in repeats(old_tree))
+        for each in (each for each in repeated if each.words in added):
+            hint = "Replace the one that is there, or add `fixed_when` if upstream has added it."
+            lines = [each.earlier.lineno, each.later.lineno]
+            scope = _scope_at(new_tree, each.later.lineno, each.later)
+            yield Fault("repeated", each.name, f"the result has {each.words} twice", hint, lines, scope)
+
+
+def _scope_at(tree: ast.Module, line: int, itself: ast.AST | None = None) -> str:
+    around = [
+        name
+        for name, node in definitions_in(tree)
+        if node.lineno <= line <= (node.end_lineno or 0) and (node.lineno, type(node)) != (line, type(itself))
+    ]
+    return around[-1] if around else ""
 
 
 def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]:
@@ -128,6 +163,15 @@ def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Mod
         number for number, line in enumerate(lines, start=1) if "global" in line and _GLOBAL.search(line)
     ]
     holders: list[Function] = []
+    blocks = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
+    names = [[node for node in block.body if isinstance(node, Function)] for block in blocks]
+    counts = [Counter(node.name for node in each) for each in names]
+    twins = {
+        node.lineno
+        for each, count in zip(names, counts, strict=True)
+        for node in each
+        if count[node.name] > 1
+    }
 
     def emptied(node: Any) -> Any:
         if not isinstance(node, Function | ast.ClassDef):
@@ -137,6 +181,8 @@ def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Mod
         if within_holder or any(first <= number <= last for number in globals_at):
             return node
         if not first <= head <= len(lines) - tail <= last:
+            if first in twins:  # one of them replaces the other
+                return node
             return ast.copy_location(
                 ast.Assign([ast.copy_location(ast.Name(node.name, ast.Store()), node)], _NONE), node
             )

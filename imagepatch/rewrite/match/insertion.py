@@ -1,4 +1,8 @@
-"""Where `insert` and `import` put their code, and whether it is there already."""
+"""Where `insert` puts its code, and whether it is there already."""
+
+from collections.abc import Set
+from dataclasses import replace
+from itertools import takewhile
 
 from imagepatch.rewrite.edits import Insert
 from imagepatch.rewrite.match.change import Change, Work
@@ -14,43 +18,69 @@ from imagepatch.rewrite.syntax.view import (
     Nodes,
     changed,
     clauses,
+    defines,
     header,
     kind,
     label,
+    lineage,
     parent,
     slots,
-    view,
     walk,
 )
 
+_JUMPS = ("Return", "Raise", "Continue", "Break")
+_ACTIONS = {"Call", "Await", "Yield", "YieldFrom"}
 
-class _Occurrences:
-    """The rule for `present`: the code stands in the list that it is meant for.
 
-    A list is indexed once, however many anchors it has.
-    """
+def _standing(change: Change, position: str, passed: Set[Node]) -> Nodes:
+    """The code, if it is at its place. Only what is in `passed` may stand between the two."""
+    assert change.index is not None
+    code, items = _filled(change.code, change.match), slots(change.parent)[change.slot]
+    before, after = items[: change.index], items[change.index :]
+    loose = tuple(node for node in code if _has_no_order(node, change))
+    found = [next((item for item in items if _same((item,), (node,))), None) for node in loose]
+    code = tuple(node for node in code if node not in loose)
+    sides = [(after, 1)] if position in ("after", "start") else [(before, -1)]
+    if change.slot in ("arguments", "parameters"):
+        if any(map(is_trailing, before)):  # Python wants the code before these
+            sides = [(after, 1), (before, -1)]
+        passed = {*passed, *filter(is_trailing, items)}
+    runs = (_leading(side[::step], code[::step], passed)[::step] for side, step in sides)
+    run = next(filter(None, runs), ())
+    if not run and all(defines(node) or kind(node) == "Entry" for node in code) and position != "start":
+        # These are looked up by name, so they need only come in time, with no `**` in between.
+        earlier = list(takewhile(lambda item: kind(item) != "Unpack", before[::-1]))
+        later = takewhile(lambda item: kind(item) != "Unpack", after if position != "before" else ())
+        near = [*earlier, *later]
+        found += [next((item for item in near if _same((item,), (node,))), None) for node in code]
+    elif code and not run:
+        return ()
+    return (*run, *filter(None, found)) if all(found) else ()
 
-    def __init__(self) -> None:
-        self._indexes: dict[tuple[Node, str, str], dict[frozenset[object], list[int]]] = {}
 
-    def of(self, change: Change) -> Nodes:
-        code = _filled(change.code, change.match)
-        if change.slot in ("entries", "names") or (
-            change.slot == "arguments" and all(map(is_trailing, code))
-        ):
-            found = [self._run(change, (node,)) for node in code]
-            return sum(found, ()) if all(found) else ()
-        return self._run(change, code) if code else ()
+def _has_no_order(node: Node, change: Change) -> bool:
+    if kind(node) == "Decorator":
+        return kind(change.match.nodes[0]) == "Clause"
+    return (
+        change.slot == "names"
+        or kind(change.parent) == "Set"
+        or (change.slot != "entries" and is_trailing(node))
+    )
 
-    def _run(self, change: Change, code: Nodes) -> Nodes:
-        present, key = slots(change.parent)[change.slot], (change.parent, change.slot, kind(code[0]))
-        if key not in self._indexes:
-            self._indexes[key] = {}
-            for start, node in enumerate(present):
-                if kind(node) == kind(code[0]):
-                    self._indexes[key].setdefault(_labels(node), []).append(start)
-        runs = (present[start : start + len(code)] for start in self._indexes[key].get(_labels(code[0]), ()))
-        return next((run for run in runs if same(run, code, any_keyword_order=True)), ())
+
+def _leading(items: Nodes, code: Nodes, passed: Set[Node]) -> Nodes:
+    """Other edits may also have put their code within this."""
+    found: list[Node] = []
+    for item in items:
+        if len(found) < len(code) and _same((item,), (code[len(found)],)):
+            found.append(item)
+        elif item not in passed:
+            break
+    return tuple(found) if len(found) == len(code) else ()
+
+
+def _same(these: Nodes, those: Nodes) -> bool:
+    return same(these, those, any_keyword_order=True)
 
 
 def _filled(code: Nodes, match: Match) -> Nodes:
@@ -63,19 +93,18 @@ def _filled(code: Nodes, match: Match) -> Nodes:
     return tuple(nodes)
 
 
-def _labels(node: Node) -> frozenset[object]:
-    """Equal for equal nodes, and cheap: blocks are left out."""
-    return frozenset(() if kind(node) in ("Compound", "Clause") else map(label, walk([node])))
-
-
 def _sorted_out(found: list[tuple[Change, Nodes]]) -> Work:
     return Work([change for change, nodes in found if not nodes], [nodes for _, nodes in found if nodes])
 
 
-def insert_beside(edit: Insert, code: Pattern, anchors: list[Place]) -> Work:
-    before, occurrences = edit.position == "before", _Occurrences()
+def insert_beside(edit: Insert, code: Pattern, anchors: list[Place], added: Set[Node]) -> Work:
+    before = edit.position == "before"
     found = []
-    for place in anchors:
+    inserted: set[Node] = set()
+    for place in anchors[::-1] if before else anchors:
+        # The inserted code may itself fit the anchor, and is none then.
+        if not inserted.isdisjoint(lineage(place.match.nodes[0])):
+            continue
         holder, slot, nodes = place.parent, place.slot, place.match.nodes
         if slot == "parts" and "parts" not in code.readings:
             if _is_case(holder) and not _is_case(code.readings["body"][0]):
@@ -85,40 +114,46 @@ def insert_beside(edit: Insert, code: Pattern, anchors: list[Place]) -> Work:
             nodes = slots(holder)[slot]
         index = slots(holder)[slot].index(nodes[0] if before else nodes[-1]) + (not before)
         change = Change(holder, slot, code.readings[slot], place.match, index, before)
-        found.append((change, occurrences.of(change)))
-    # The inserted code may itself fit the anchor. It is no anchor then, unless it is the only one.
-    anchored = {change.parent for change, nodes in found if change.match.nodes[0] not in nodes}
-    return _sorted_out(
-        [
-            (each, nodes)
-            for each, nodes in found
-            if each.match.nodes[0] not in nodes or each.parent not in anchored
-        ]
-    )
+        found.append((change, _standing(change, edit.position, added)))
+        inserted.update(found[-1][1])
+    return _sorted_out(found[::-1] if before else found)
 
 
 def _is_case(statement: Node) -> bool:
     return any(label(header(clause)) == "case" for clause in clauses(statement))
 
 
-def _insertion(holder: Node, slot: str, code: Nodes, index: int) -> Change:
+def insertion(holder: Node, slot: str, code: Nodes, index: int) -> Change:
     """With no anchor, the place to report is the item that the code will follow."""
     items = slots(holder)[slot]
     return Change(holder, slot, code, Match((items[max(index - 1, 0)] if items else holder,), (), {}), index)
 
 
-def insert_at(edit: Insert, code: Pattern, scopes: list[Nodes]) -> Work:
-    changes = []
+def insert_at(edit: Insert, code: Pattern, scopes: list[Nodes], added: Set[Node]) -> Work:
+    found = []
     for nodes in scopes:
         holder, slot = _container(nodes[0], code, look_within=edit.where.inside is None)
-        size = len(slots(holder)[slot])
-        if slot == "parts":
-            adds_clause = kind(code.readings[slot][0]) == "Clause"
-            index = size if adds_clause else 0 if edit.position == "start" else size - len(clauses(holder))
+        items, new, position = slots(holder)[slot], code.readings[slot], edit.position
+        if slot == "parts" and kind(new[0]) == "Clause":
+            index, position = len(items), "end"
+        elif position == "start":
+            index = preamble(holder) if slot == "body" else 0
+        elif slot == "parts":
+            index = len(items) - len(clauses(holder))
         else:
-            index = size if edit.position == "end" else _preamble(holder) if slot == "body" else 0
-        changes.append(_insertion(holder, slot, code.readings[slot], index))
-    return _sorted_out([(change, _Occurrences().of(change)) for change in changes])
+            exits = (at for at, item in enumerate(items) if _only_leaves(item))
+            index = len(items) if kind(new[-1]) in _JUMPS else next(exits, len(items))
+        change = insertion(holder, slot, new, index)
+        # The code may itself be a docstring, or a part of the preamble.
+        sought = replace(change, index=0) if position == "start" else change
+        passed = {*added, *items[:index]} if position == "start" else added
+        found.append((change, _standing(sought, position, passed)))
+    return _sorted_out(found)
+
+
+def _only_leaves(statement: Node) -> bool:
+    """New code can go before `return x`. Before `return f()` it would not be the last thing done."""
+    return kind(statement) in _JUMPS and _ACTIONS.isdisjoint(map(kind, walk([statement])))
 
 
 def _container(node: Node, code: Pattern, look_within: bool) -> tuple[Node, str]:
@@ -145,38 +180,16 @@ def _container(node: Node, code: Pattern, look_within: bool) -> tuple[Node, str]
     )
 
 
-def _is_future(node: Node) -> bool:
+def is_future(node: Node) -> bool:
     return kind(node) == "ImportFrom" and list(map(label, slots(node)["name"])) == ["__future__"]
 
 
-def _preamble(block: Node) -> int:
+def preamble(block: Node) -> int:
     """How many statements must stay first: a docstring and `__future__` imports."""
     body, index = slots(block)["body"], 0
     if body and kind(body[0]) == "Expr":
         mark = label(slots(body[0])["value"][0])
         index = int(isinstance(mark, tuple) and mark[:1] == ("str",))
-    while index < len(body) and _is_future(body[index]):
+    while index < len(body) and is_future(body[index]):
         index += 1
     return index
-
-
-def add_import(tree: Node, statements: Nodes) -> Work:
-    body = slots(tree)["body"]
-
-    def provider(statement: Node) -> Node | None:
-        """The import that already binds the last of these names, if all are bound alike."""
-        kin = [old for old in body if view(old)[:2] == view(statement)[:2]]
-        kin = [old for old in kin if same(slots(old)["name"], slots(statement)["name"])]
-        found = [
-            next((old for old in kin if any(same([name], [each]) for each in slots(old)["names"])), None)
-            for name in slots(statement)["names"]
-        ]
-        return found[-1] if all(found) else None
-
-    missing = tuple(statement for statement in statements if not provider(statement))
-    if not missing:
-        return Work(done=[(found,) for found in map(provider, statements[:1]) if found])
-    index = _preamble(tree)
-    while not _is_future(missing[0]) and index < len(body) and kind(body[index]) in ("Import", "ImportFrom"):
-        index += 1
-    return Work([_insertion(tree, "body", missing, index)])

@@ -1,27 +1,52 @@
 """What `replace`, `delete`, `insert` and `import` each ask of a tree."""
 
-from imagepatch.rewrite.edits import AddImport, Delete, Insert, StructuralEdit
+from collections.abc import Set
+from contextlib import suppress
+
+from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit
 from imagepatch.rewrite.match.change import Change, Work
-from imagepatch.rewrite.match.insertion import add_import, insert_at, insert_beside
+from imagepatch.rewrite.match.imports import add_import
+from imagepatch.rewrite.match.insertion import insert_at, insert_beside
 from imagepatch.rewrite.match.pattern import read_pattern
 from imagepatch.rewrite.match.scopes import selected
-from imagepatch.rewrite.match.search import Search, in_slot
+from imagepatch.rewrite.match.search import Search, find, in_slot
 from imagepatch.rewrite.match.validation import anchor_readings, has_as, shared_readings, sought
+from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.syntax.view import Node
 
 
 def find_work(edit: StructuralEdit, tree: Node) -> Work:
     """Every command decides by this what is to do and what is done."""
+    added: set[Node] = set()
+    work = _find_work(edit, tree, added)
+    if isinstance(edit, Insert) and edit.neighbours and work.todo:
+        may_be_done = find(read_pattern("insert", edit.code), tree, [(tree,)])
+        while may_be_done and work.todo and (more := _added_by(edit.neighbours, tree, added) - added):
+            added |= more
+            work = _find_work(edit, tree, added)
+    return work
+
+
+def _added_by(edits: tuple[StructuralEdit, ...], tree: Node, added: Set[Node]) -> set[Node]:
+    """The code that these edits have at their own places. It may part an insertion from its anchor."""
+    found: set[Node] = set()
+    for edit in edits:
+        with suppress(RefusalError):
+            done = _find_work(edit, tree, added).done
+            found.update(*(nodes for nodes in done if not isinstance(edit, Replace) or len(nodes) > 1))
+    return found
+
+
+def _find_work(edit: StructuralEdit, tree: Node, added: Set[Node]) -> Work:
     if isinstance(edit, AddImport):
-        return add_import(tree, read_pattern("import", edit.statement).readings["body"])
+        return add_import(edit, tree)
     pattern, scopes = sought(edit), selected(tree, edit.where)
     if isinstance(edit, Insert):
         code = read_pattern("insert", edit.code)
         if pattern is None:
-            return insert_at(edit, code, scopes)
-        return insert_beside(
-            edit, code, Search(pattern, anchor_readings(pattern, code)).run(tree, scopes).todo
-        )
+            return insert_at(edit, code, scopes, added)
+        anchors = Search(pattern, anchor_readings(pattern, code)).run(tree, scopes).todo
+        return insert_beside(edit, code, anchors, added)
     assert pattern
     if isinstance(edit, Delete):
         readings = {"operands" if name == "expression" else name: x for name, x in pattern.readings.items()}

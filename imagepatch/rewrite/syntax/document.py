@@ -1,17 +1,24 @@
 """A Python file, parsed once however many edits and checks look at it."""
 
 import ast
+import re
 import sys
 import tokenize
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from imagepatch.rewrite.results import RefusalError
+from imagepatch.rewrite.syntax.depth import USE_A_PATCH
 from imagepatch.rewrite.syntax.fragments import parse_on_host
 from imagepatch.rewrite.syntax.positions import source_of, text_of
+from imagepatch.rewrite.syntax.prose import PYTHON_STRING
 from imagepatch.rewrite.syntax.source import Source, indent_of
 from imagepatch.rewrite.syntax.view import clauses, slots
 
 HOST = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+MAX_TOKENS = 500_000
+"""A tree takes up to a kilobyte for each, and an edit holds several trees."""
+_TOKEN = re.compile(PYTHON_STRING + rb"|#[^\n]*|[\w\x80-\xff]+|\S|\n", re.DOTALL)
 
 
 def parse(text: str, try_newer: bool = True) -> ast.Module:
@@ -31,6 +38,8 @@ def parse(text: str, try_newer: bool = True) -> ast.Module:
 class Document:
     def __init__(self, content: bytes) -> None:
         self.content = content
+        if len(content) > MAX_TOKENS and any(islice(_TOKEN.finditer(content), MAX_TOKENS, None)):
+            raise RefusalError(f"the file is over the limit of {MAX_TOKENS:,} tokens of Python", USE_A_PATCH)
         # The coding line may itself hold bytes that are not UTF-8.
         head = (line.decode(errors="replace").encode() for line in content[:4096].splitlines(keepends=True))
         try:
