@@ -18,6 +18,7 @@ class FileEditor:
     def __init__(self, files: RecipeFiles) -> None:
         self._files = files
         self._beside: str | None = None
+        self._added: list[str] = []
 
     def patch(self, step: Step) -> list[EditReport]:
         assert isinstance(step.edit, Patch)
@@ -33,6 +34,7 @@ class FileEditor:
                 raise UsageError(f"{step.source}: {reason}", hint)
         # Judged before any change: a folder that the diff itself makes is no sign of the right place.
         wrong = {id(diff): why_misplaced(diff, diffs, environment) for diff in diffs}
+        self._added = [diff.path for diff in diffs if diff.old_path is None]
         self._beside = runs_beside(diffs, environment)
         return [
             edit_report(diff.path, Outcome.DRIFTED, wrong[id(diff)]) if wrong[id(diff)] else self._diff(diff)
@@ -89,6 +91,17 @@ class FileEditor:
         return self._take(file, replace(result, outcome=Outcome.APPLIED), mode)
 
     def _deletion(self, diff: FileDiff, name: str, file: PlannedFile | Missing | Ambiguous) -> EditReport:
+        if isinstance(file, Missing) and len(file.candidates) == 1:
+            (found,) = file.candidates
+            is_module = not found.endswith("/__init__.py")
+            twin = (
+                found.removesuffix(".py") + "/__init__.py"
+                if is_module
+                else found.removesuffix("/__init__.py") + ".py"
+            )
+            # The same diff has turned the module into a package, or back.
+            if twin.endswith(f"/{name}") and any(found.endswith(f"/{each}") for each in self._added):
+                return edit_report(self._files.absent(name, twin), Outcome.PRESENT)
         if isinstance(file, Missing) and file.new_path and not file.candidates:
             return edit_report(self._files.absent(name, file.new_path), Outcome.PRESENT)
         if not isinstance(file, PlannedFile):
@@ -123,11 +136,13 @@ class FileEditor:
         result = _hunks(diff, old, Outcome.APPLIED)
         if not result.outcome.ok:
             return self._take(old, result)
-        report = self.write(new_name, result.source, None, diff.new_mode or self._files.mode_of(old))
+        content, mode = old.after, diff.new_mode or self._files.mode_of(old)
+        if not diff.is_copy:  # first, because a module hides a package of its name, and the other way round
+            self._files.write(old, None)
+        report = self.write(new_name, result.source, None, mode)
         if report.outcome.ok:
-            self._files.by_path[report.file].moved_from = old.after
+            self._files.by_path[report.file].moved_from = content
             if not diff.is_copy:
-                self._files.write(old, None)
                 report.outcome = Outcome.APPLIED
         return report
 
@@ -141,7 +156,7 @@ def _sources_first(diffs: Sequence[FileDiff]) -> list[FileDiff]:
             return 0
         if diff.old_path not in (None, diff.new_path):
             return 2 if diff.new_path and diff.new_path in taken else 1
-        return 3
+        return 4 if diff.new_path else 3
 
     return sorted(diffs, key=rank)
 

@@ -10,7 +10,7 @@ from imagepatch.errors import UsageError
 from imagepatch.formats import RECORD_PATH
 from imagepatch.plan import check_recipes
 from imagepatch.recipe import recipe_schema
-from tests.plan.trees import built, outcomes, plan, recipe, tree
+from tests.plan.trees import SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "import os\n\n\ndef f():\n    return os.sep\n"
 DROP = {"file": "lib/a.py", "delete": "import os"}
@@ -88,3 +88,23 @@ def test_an_example_may_have_the_finding_or_not(tmp_path):
     checks = []
     check_recipes([str(tmp_path / "fix.yaml")], checks)
     assert [check.result for check in checks] == ["passed"] * 3
+
+
+@pytest.mark.parametrize(("old", "new"), [("a.py", "a/__init__.py"), ("a/__init__.py", "a.py")])
+@pytest.mark.parametrize("is_rename", [True, False])
+def test_a_module_becomes_a_package_or_back_with_no_allowance(tmp_path, old, new, is_rename):
+    renamed = f"diff --git a/lib/{old} b/lib/{new}\nrename from lib/{old}\nrename to lib/{new}\n"
+    gone = f"--- a/lib/{old}\n+++ /dev/null\n@@ -1 +0,0 @@\n-x = 1\n"
+    added = f"--- /dev/null\n+++ b/lib/{new}\n@@ -0,0 +1 @@\n+x = 1\n"
+    (tmp_path / "fix.diff").write_text(renamed if is_rename else added + gone)
+    files = tree("x = 1\n")
+    files[f"{SITE}/lib/{old}"] = files.pop(A)
+    fix = recipe({"patch": "fix.diff"}, beside=tmp_path)
+
+    fixed = built(files, fix)
+
+    assert (fixed[f"{SITE}/lib/{new}"], f"{SITE}/lib/{old}" in fixed) == (b"x = 1\n", False)
+    assert outcomes(fixed, fix) == ["present"]
+    assert plan(fixed, fix).recipes[0].is_by_record
+    del fixed[RECORD_PATH]
+    assert outcomes(fixed, fix) == ["present"]

@@ -84,11 +84,20 @@ def unbound_names(tree: ast.Module, path: str, builtins: set[str]) -> Names:
         else:
             continue
         name = str(message.message_args[0])
-        looked_up = dict(_evaluated(tree)) if looked_up is None else looked_up
+        if looked_up is None:
+            looked_up = dict(_evaluated(tree))
+            functions = (node for _, node in definitions_in(tree) if isinstance(node, Function))
+            loops = [x for node in functions for x in ast.walk(node) if isinstance(x, ast.For | ast.While)]
         is_evaluated = looked_up.get((message.lineno, message.col))
         # pyflakes also reads the strings in annotations, which Python never does.
         is_quoted = is_evaluated is None and not isinstance(message, messages.UndefinedExport)
-        if is_quoted or (name in hidden and not is_evaluated):
+        # It also takes a name for undefined that an earlier round of a loop has bound.
+        around = (node for node in loops if node.lineno <= message.lineno <= (node.end_lineno or 0))
+        if (
+            is_quoted
+            or name in bound_in([each for loop in around for each in loop.body])
+            or (name in hidden and not is_evaluated)
+        ):
             continue
         kind = names.typing_only if name in hidden and kind is names.undefined else kind
         kind.setdefault(name, []).append(message.lineno)

@@ -10,7 +10,14 @@ from typing import Any
 from imagepatch.rewrite.check.faults import Fault, definitions_in, repeats
 from imagepatch.rewrite.check.flow import Flow
 from imagepatch.rewrite.syntax.document import Document
-from imagepatch.rewrite.syntax.names import Function, locals_of, mentions, nodes_in, parameters_of
+from imagepatch.rewrite.syntax.names import (
+    Function,
+    locals_of,
+    mentions,
+    name_bound_by,
+    nodes_in,
+    parameters_of,
+)
 
 _OTHER_NAME = "Use another name, or declare it `global`."
 
@@ -60,14 +67,18 @@ class _Scope:
 
     @cached_property
     def unbound(self) -> dict[str, list[int]]:
-        """A path that has not bound a name may never be taken. It is a fault where a global was meant."""
+        """A path that has not bound a name may never be taken. It is a fault for a global or an import."""
         found: dict[str, list[int]] = {}
         for node, flow in zip(self.nodes, self.flows, strict=True):
             shared = (each.names for each in ast.walk(node) if isinstance(each, ast.Nonlocal))
             own = locals_of(node).difference(*shared)
-            for read, may_be_bound in flow.early_reads:
-                if read.name in own and (not may_be_bound or read.name in self.around):
-                    found.setdefault(read.name, []).append(read.node.lineno)
+            imported = set(map(name_bound_by, self.having(ast.alias)))
+            for read, may_be_bound in (each for each in flow.early_reads if each[0].name in own):
+                line = read.node.lineno
+                is_guarded = any(each.lineno <= line <= each.end_lineno for each in self.having(ast.If))
+                is_meant_always = read.name in self.around or (read.name in imported and not is_guarded)
+                if not may_be_bound or is_meant_always:
+                    found.setdefault(read.name, []).append(line)
         return found
 
     def having(self, kind: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Where `import` puts its statements, and whether the module has those names already."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from imagepatch.rewrite.edits import AddImport
 from imagepatch.rewrite.match.change import Work
@@ -10,8 +10,8 @@ from imagepatch.rewrite.match.pattern import read_pattern
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.names import (
     Definition,
-    bound_in,
     imported_by,
+    mentions,
     name_bound_by,
     nodes_in,
     read_in,
@@ -64,21 +64,27 @@ def rebinding(edit: AddImport, done: list[Nodes]) -> Iterator[tuple[str, Node]]:
     wanted = {pair for each in _code(edit) if isinstance(each, _IMPORTS) for pair in imported_by(each)}
     for name, target in sorted(wanted) if done else ():
         body = slots(parent(done[0][0]))["body"]
-        imports = [at for at, each in enumerate(body) if (name, target) in _imports([each])]
+        # In `try: import a`, the `except ImportError: a = None` is not reached once `a` is imported.
+        tried = (each.body if isinstance(each, ast.Try) else [each] for each in body)
+        imports = [at for at, code in enumerate(tried) if (name, target) in _imports(code)]
         rest = body[imports[-1] + 1 :]
         for index, statement in enumerate(rest):
-            is_wrapped = isinstance(statement, Definition)
-            if _binds(statement, name) and name not in read_in(rest[0 if is_wrapped else index : index + 1]):
+            users = rest[0 if isinstance(statement, Definition) else index : index + 1]
+            if _binds_otherwise(statement, name, target) and name not in read_in(users):
                 yield name, statement
 
 
-def _imports(code: list[Node]) -> set[tuple[str, str]]:
-    """Also under `try`, whose `except ImportError: a = None` is not reached once `a` is imported."""
-    return {pair for node, _ in nodes_in(code) if isinstance(node, _IMPORTS) for pair in imported_by(node)}
+def _imports(code: Iterable[Node]) -> set[tuple[str, str]]:
+    return {pair for node in code if isinstance(node, _IMPORTS) for pair in imported_by(node)}
 
 
-def _binds(statement: Node, name: str) -> bool:
-    may_declare = "global" in text_of(statement)
-    nodes = ast.walk(statement) if may_declare else ()
+def _binds_otherwise(statement: Node, name: str, target: str) -> bool:
+    nodes = list(ast.walk(statement)) if name != "*" and name in text_of(statement) else []
     is_global = any(isinstance(node, ast.Global) and name in node.names for node in nodes)
-    return name != "*" and name in bound_in([statement], deep=is_global)
+    found = [
+        each.node
+        for each in mentions([statement] if nodes else [], is_global)
+        if each.binds and each.name == name
+    ]
+    is_alike = {each for bound, each in _imports(nodes) if bound == name} == {target}
+    return any(not (is_alike and isinstance(node, ast.alias)) for node in found)

@@ -47,7 +47,11 @@ def _standing(change: Change, position: str, passed: Set[Node]) -> Nodes:
         passed = {*passed, *filter(is_trailing, items)}
     runs = (_leading(side[::step], code[::step], passed)[::step] for side, step in sides)
     run = next(filter(None, runs), ())
-    if not run and all(defines(node) or kind(node) == "Entry" for node in code) and position != "start":
+    if (
+        not run
+        and all(defines(node) or kind(node) == "Entry" for node in change.code)
+        and position != "start"
+    ):
         # These are looked up by name, so they need only come in time, with no `**` in between.
         earlier = list(takewhile(lambda item: kind(item) != "Unpack", before[::-1]))
         later = takewhile(lambda item: kind(item) != "Unpack", after if position != "before" else ())

@@ -1,0 +1,120 @@
+"""What counts as there already, and which rewrites would change their meaning."""
+
+import pytest
+
+from imagepatch.recipe import side_by_side
+from imagepatch.rewrite import review
+from tests.plan.trees import A, built, outcomes, plan, recipe, tree
+from tests.rewrite.engine import run
+
+TRY = "try: a\nexcept Exception: b\n"
+GETENV = "from os import getenv\n_old = getenv\ndef getenv(k): return _old(k)\n"
+
+
+def insert(code, **place):
+    return {"insert": code} | {key.rstrip("_"): value for key, value in place.items()}
+
+
+def replace(old, new, kind="replace"):
+    return {kind: old, "with": new}
+
+
+# fmt: off
+@pytest.mark.parametrize(("edit", "source", "outcome"), [
+    (insert("abs()", after="id()"), "abs()\nmin()\nid()", "applied"),
+    (insert("abs()", after="id()"), "id()\nmin()\nabs()", "applied"),
+    (insert("abs()", before="id()"), "id()\nabs()", "applied"),
+    (insert("abs()", at="start"), "id()\nabs()", "applied"),
+    (insert("'Doc.'", at="start"), "'Doc.'\nid()", "present"),
+    (insert("except KeyError: b", before="except Exception:"), TRY + "except KeyError: b", "applied"),
+    (insert("except KeyError: b", after="except Exception:"), TRY + "except KeyError: b", "rejected"),
+    (insert("1", before="2"), "[2, 1]", "applied"),
+    (insert("1", before="2"), "{2, 1}", "present"),
+    (insert("k=1", after="j=2"), "f(k=1, j=2)", "present"),
+    (insert("1: 2", at="end", in_="D"), "D = {1: 2, 3: 4}", "present"),
+    (insert("1: 2", at="end", in_="D"), "D = {1: 2, 1: 4}", "rejected"),
+    (insert("1: 2", at="end", in_="D"), "D = {1: 2, **E}", "rejected"),
+    (insert("def g(): 0", at="end", in_="A"), "class A:\n def g(): 0\n x = 1", "present"),
+    (insert("@id", before="def f():"), "@id\n@abs\ndef f(): 0", "present"),
+    (replace("f()", "g()"), "def h():\n return\n g()", "rejected"),
+    (replace("x.numpy()", "x.cpu().numpy()", "text"), "x.tolist()  # x.cpu().numpy()", "drifted"),
+    (replace("x.numpy()", "x.cpu().numpy()", "text"), "x.cpu().numpy()  # not x.numpy()", "present"),
+    (replace("f()", "# f()", "text"), "# f()", "present"),
+    (replace("slow", "fast", "text"), "mode = 'fast'", "present"),
+    (replace("slow", "fast", "text"), "mode = 'breakfast'\n'''\nfast\n'''", "drifted"),
+    (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 600", "drifted"),
+    (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 50", "drifted"),
+    ({"import": "import json"}, "import json\nimport pickle as json", "drifted"),
+    ({"import": "import json"}, "x = 1\njson = None", "rejected"),
+    ({"import": "import json"}, "x = json\nimport json", "applied"),
+    ({"import": "import json"}, "def f(): json\nimport json\nf()", "present"),
+    ({"import": "from os import getenv"}, GETENV, "present"),
+])
+def test_present_needs_evidence_at_the_place(edit, source, outcome):
+    assert run([edit], source.encode() + b"\n").outcome == outcome
+
+
+@pytest.mark.parametrize(("edit", "bad", "says", "good"), [
+    (replace("max($A, $B)", "max($A, key=lambda k: k * $B)"), "max(a, k)", "`k` would be captured",
+     "max(a, j)"),
+    (replace("f($B)", "def g(k):\n  return $B"), "f(k)", "`k` would be captured", "f(j)"),
+    (replace("f($B)", "t = 0\nabs(t, $B)"), "f(t)", "`t` would be captured", "f(j)"),
+    (replace("lambda k: $B", "lambda j: $B"), "k = 1\nlambda k: k", "`k` would be captured", "lambda k: 1"),
+    (replace("f()", "(n := f())"), "n = 1\nf()", "`n` would be captured", "m = 1\nf()"),
+    (replace("4", "LIMIT"), "LIMIT = 1\nmatch a:\n case 4: b", "match every value", "LIMIT = 1\nf(4)"),
+    (replace("g()", "math.pi"), "import math\ndef f():\n g()\n import math", "read before",
+     "import math\ndef f():\n import math\n g()"),
+    (insert("n = 1", at="start", in_="f"), "n = 0\ndef f(): n", "would become local", "n = 0\ndef f(): 0"),
+    ({"delete": "global n"}, "n = 0\ndef f():\n global n\n n = 1", "would become local",
+     "n = 0\ndef f():\n global n\n n"),
+    (insert("id()", at="end", in_="f"), "def f():\n with a: return 1", "never run", "def f(): return 1"),
+    (insert("id()", after="b"), "while 1:\n continue\n b", "never run", "while 1:\n b\n continue"),
+    (insert("except OSError: id()", after="except $_:"), TRY, "never run", "try: a\nexcept KeyError: b"),
+    (replace("g()", "id()"), "class A:\n def f():\n  g()\n def f(): 0", "never run",
+     "class A:\n def f(): 0\n def f():\n  g()"),
+    (insert("yield", at="end", in_="f"), "def f(): a", "become a generator", "def f(): yield a"),
+    (replace("():\n", "():\n id()\n", "text"), "def f():\n 'Doc.'", "docstring", "def f():\n a"),
+])
+def test_a_rewrite_keeps_its_meaning_or_is_rejected(edit, bad, says, good):
+    result = run([edit], bad.encode() + b"\n")
+    assert result.outcome == "rejected"
+    assert says in result.finding.message
+    assert run([edit], good.encode() + b"\n").outcome == "applied"
+
+
+@pytest.mark.parametrize(("before", "after"), [
+    ("from os import getenv", GETENV),
+    ("from a import Float, T", "from a import Float, T\ndef f(x: Float[T, 'batch']): 0"),
+    ("a = 1", "def f(x: 'Other'): 0  # noqa: F821"),
+    ("a = 1", "a = PythonFinalizationError"),
+    ("def f():\n id()", "def f():\n return None\n id()"),
+    ("def f(): 0", "def f():\n for i in 1, 2:\n  if i > 1: id(last)\n  last = i"),
+    ("def f(): 0", "def f(a):\n if a: b = 1\n if a: id(b)"),
+    ("import os\ndef f(): os", "import os\ndef f():\n import os\n os"),
+    ("def f(): 0", "def f(a):\n match a:\n  case [b]: return b"),
+])
+def test_working_code_passes(before, after):
+    assert review(before.encode(), after.encode(), "m.py").findings == ()
+# fmt: on
+
+
+def test_the_end_is_before_a_plain_return():
+    result = run([insert("id()", at="end", in_="f")], b"def f(a):\n    return a\n")
+    assert result.source == b"def f(a):\n    id()\n    return a\n"
+
+
+def test_inserts_at_one_anchor_stay_present_across_recipes_and_builds():
+    first, second = (
+        recipe({"file": "lib/a.py", **insert(f"{name}()", after="id()")}, name=name)
+        for name in ("min", "max")
+    )
+    fixed = built(built(tree("id()\n"), first), second)
+    assert fixed[A] == b"id()\nmax()\nmin()\n"
+    assert outcomes(fixed, first) == ["present"]
+    assert plan(tree(fixed[A].decode()), *side_by_side([first, second])).changes == {}
+
+
+def test_a_flat_source_past_the_limit_is_refused_before_it_is_parsed():
+    result = run([replace("f()", "g()")], b"x = 1\n" * (1 << 20))
+    assert result.outcome == "rejected"
+    assert "limit of 500,000 tokens" in result.finding.message
