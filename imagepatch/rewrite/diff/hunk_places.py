@@ -121,6 +121,7 @@ class HunkFinder:
             # The lines around the fit stand in for the context, since a look-alike has them too.
             above, below = self._lines[: place.start][-1:], self._lines[place.end : place.end + 1]
             hunk = replace(hunk, lines=(*((" ", x) for x in above), *hunk.lines, *((" ", x) for x in below)))
+            fits = [each._replace(start=each.start - 1, end=each.end + 1) for each in fits]
         # Where code has moved past other hunks, they set no bounds.
         first = upper.end if upper.end <= place.start else place.start if upper.start < place.start else 0
         last = lower.start if lower and lower.start > place.start else len(self._lines)
@@ -157,19 +158,20 @@ class HunkFinder:
             held = set(passage)
             lacking = context - held
             has_fix = bool(added) and added <= held and not removed & held
-            if 2 * (len(lacking) + (not removed <= held)) > size or lacking & own_names:
+            is_reworded = bool(added) and not (has_fix or removed <= held)
+            if 2 * (len(lacking) + is_reworded) > size or lacking & own_names:
                 continue
             is_inside = not binds or self._is_under(hunk, start) or self._is_under(hunk, between.start + at)
             if not is_inside or (has_fix and place.done):
                 continue
             is_close = (
-                not (has_fix or lacking & names)
+                not lacking & names
                 and (len(lacking) <= 1 or not lacking & {ordered[0], ordered[-1]})
                 and _is_in_order([key for key in ordered if key in held], passage)
             )
             text = _joined(passage)
             is_twin = len(whole) > 1 and _joined(above) in text and _joined(whole[len(above) :]) in text
-            yield start, is_close and is_twin, is_close
+            yield start, is_close and is_twin and not has_fix, is_close
 
     def _find(self, wanted: tuple[bytes, ...]) -> list[int]:
         if not wanted:

@@ -1,0 +1,3 @@
+name: by-diff
+edits:
+  - patch: fix.diff
