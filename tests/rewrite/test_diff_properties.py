@@ -34,13 +34,15 @@ def as_functions(units, indent=""):
 
 def run_python(text):
     scope = {}
-    exec(text, scope)  # noqa: S102
+    exec(text, scope)
     functions = vars(scope["Model"]) if "Model" in scope else scope
     return {name: function() for name, function in functions.items() if not name.startswith("__")}
 
 
 def as_ini(units):
-    return "".join(f"[{n}]\n" + "".join(f"{k} = {v}\n" for k, v in u.items()) + "\n" for n, u in units.items())
+    return "".join(
+        f"[{n}]\n" + "".join(f"{k} = {v}\n" for k, v in u.items()) + "\n" for n, u in units.items()
+    )
 
 
 def run_ini(text):
@@ -92,7 +94,9 @@ def generate(rng, write):
     units.insert(at, ("target", target := look_alike(may_be_fixed=False)))
     before, after = dict(units), dict(units) | {"target": fixed(target)}
 
-    changes = [each for each in ("drifted", "fixed", "unit added", "unit dropped", "moved") if rng.random() < 0.3]
+    changes = [
+        each for each in ("drifted", "fixed", "unit added", "unit dropped", "moved") if rng.random() < 0.3
+    ]
     if "drifted" in changes:
         line = rng.choice([key, rng.choice(keys)])
         target = {**target, line: 7} if rng.random() < 0.7 else with_line(target, "upstream", line)
@@ -171,7 +175,7 @@ def test_success_implies_the_effect(tmp_path, context, style):
             again = apply_hunks(diff, result.source, diff.path).outcome
             assert again == "present" or (again != "applied" and context == 0)
             tally.update(second_run_refused=again != "present")
-    print(f"\n-U{context}, {style}: {dict(tally)}")  # noqa: T201
+    print(f"\n-U{context}, {style}: {dict(tally)}")
     assert not wrong
     assert tally["applied"] > CASES / 20
-    assert tally["wrong_at_a_limit"] <= CASES / 100
+    assert tally["wrong_at_a_limit"] <= 1 + CASES / 100

@@ -1,6 +1,7 @@
 """Hunks on files that are not quite the ones that they were made from."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -154,3 +155,34 @@ def test_repetitive_files_get_the_right_result_or_none():
             assert first.outcome != "applied" or apply(diff, after).source == after
             applied += first.outcome == "applied"
     assert applied > 280
+
+
+def methods(**bodies):
+    return b"class A:\n" + b"".join(
+        b"    def %s():\n%s\n" % (n.encode(), b"    g\n" + b + b"    h\n") for n, b in bodies.items()
+    )
+
+
+@pytest.mark.parametrize("heading", [b"", b"class A:", b"def b():"])
+@pytest.mark.parametrize("sibling", [BODY, FIXED])
+@pytest.mark.parametrize("above", [{}, {"z": BODY.upper()}, {"z": b"    z\n"}])
+@pytest.mark.parametrize("drifted", [BODY.replace(b"bug", b"other"), BODY.replace(b"bug", b"bug\n    more")])
+def test_a_sibling_does_not_stand_in_for_a_method_that_has_drifted(heading, sibling, above, drifted):
+    diff = diff_of(methods(a=sibling, b=BODY), methods(a=sibling, b=FIXED), heading)
+    diff = replace(diff, old_blob="1234567")
+    assert apply(diff, methods(**above, a=sibling, b=drifted)).outcome == "drifted"
+    unlike = BODY.upper()
+    assert apply(diff, methods(**above, a=unlike, b=BODY)).source == methods(**above, a=unlike, b=FIXED)
+
+
+def test_what_remains_at_the_hunks_own_line_outweighs_a_sibling_that_fits():
+    diff = diff_of(methods(a=BODY, b=BODY), methods(a=BODY, b=FIXED), b"class A:")
+    rewritten = b"    a\n    b\n    c\n    return other()\n"
+    finding = apply(diff, methods(a=BODY, b=rewritten)).finding
+    assert [(shown.label, shown.line) for shown in finding.excerpts] == [("found", 4), ("alike", 15)]
+
+
+def test_a_heading_holds_when_its_parameters_change_but_not_when_it_is_gone():
+    diff = diff_of(methods(a=BODY, b=BODY), methods(a=BODY, b=FIXED), b"def b(x):")
+    assert apply(diff, methods(z=BODY, a=BODY, b=BODY)).source == methods(z=BODY, a=BODY, b=FIXED)
+    assert "inside `def b(x):`" in apply(diff, methods(a=BODY)).finding.message

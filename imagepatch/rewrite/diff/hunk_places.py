@@ -126,14 +126,14 @@ class HunkFinder:
         first = upper.end if upper.end <= place.start else place.start if upper.start < place.start else 0
         last = lower.start if lower and lower.start > place.start else len(self._lines)
         expected = place.start - place.offset + upper.offset
-        for start, is_twin, is_close in self._look_alikes(hunk, place, fits, range(first, last)):
+        for start, is_twin, is_close in self._look_alikes(hunk, place, fits, range(first, last), expected):
             is_nearer = 2 * abs(start - expected) < abs(place.start - expected)
             if is_twin or is_nearer or (is_close and not is_unmoved):
                 return Placing([place], "fits one place, but a look-alike may be the one it means", start)
         return Placing([place])
 
     def _look_alikes(
-        self, hunk: Hunk, place: HunkPlace, fits: list[HunkPlace], between: range
+        self, hunk: Hunk, place: HunkPlace, fits: list[HunkPlace], between: range, expected: int
     ) -> Iterator[tuple[int, bool, bool]]:
         """Passages with half of the hunk's lines: the start, if all context is there, if nearly all is."""
         whole = _context(hunk)
@@ -159,7 +159,9 @@ class HunkFinder:
             lacking = context - held
             has_fix = bool(added) and added <= held and not removed & held
             is_reworded = bool(added) and not (has_fix or removed <= held)
-            if 2 * (len(lacking) + is_reworded) > size or lacking & own_names:
+            # At the hunk's own line, a third of it is enough to be what remains of the place.
+            most = size * 2 / 3 if start == expected else size / 2
+            if len(lacking) + is_reworded > most or lacking & own_names:
                 continue
             is_inside = not binds or self._is_under(hunk, start) or self._is_under(hunk, between.start + at)
             if not is_inside or (has_fix and place.done):
