@@ -209,12 +209,17 @@ class HunkFinder:
 
     def _headed(self, hunk: Hunk, found: list[HunkPlace]) -> list[HunkPlace]:
         """The places that the hunk's `@@` line leaves."""
-        if not self._binds(hunk):
+        # With a single line of context, even a heading that is only the line above must count.
+        if not self._binds(hunk) and not (len(_context(hunk)) == 1 and self._is_named(hunk)):
             return found
         inside = [place for place in found if self._is_under(hunk, place.start)]
         if inside or _name(hunk.heading) in self._names or _DEFINITION.match(hunk.heading):
             return inside
         return [place for place in found if place.offset == 0]  # it may be anyone's remark
+
+    def _is_named(self, hunk: Hunk) -> bool:
+        name = _name(hunk.heading)
+        return bool(name) and name in self._names and name not in self._renamed
 
     def _binds(self, hunk: Hunk) -> bool:
         """Git names the last heading above the hunk. The change is not in it if the hunk begins another."""
