@@ -162,20 +162,24 @@ def test_success_implies_the_effect(tmp_path, context, style):
         tally.update([str(result.outcome)])
         effect = outcome_of(run, result.source.decode())
         if effect != case.wanted:
-            # The two limits in docs/limits.md: by all that the diff says, the look-alike is the place.
+            # The limits in docs/limits.md: by all that the diff says, the look-alike is the place.
             lines = case.image.encode().splitlines(keepends=True)
             is_as_made = style == "plain" and any(
                 all(lines[hunk.old_start :][: len(hunk.old)] == hunk.old for hunk in each.hunks)
                 for each in (diff, diff.reversed())
             )
             tally.update(wrong_at_a_limit=1)
-            if not (is_as_made or (case.has_impostor and context == 3)):
+            worded = [x for h in diff.hunks for tag, x in h.lines if tag == " " and re.search(rb"\w", x)]
+            is_unrecognisable = len(worded) == 1 and "drifted" in case.changes
+            if not (is_as_made or is_unrecognisable or (case.has_impostor and context == 3)):
                 wrong.append((diff, case, result, effect))
         elif result.outcome == "applied":
             again = apply_hunks(diff, result.source, diff.path).outcome
-            assert again == "present" or (again != "applied" and context == 0)
+            assert again != "applied"
             tally.update(second_run_refused=again != "present")
     print(f"\n-U{context}, {style}: {dict(tally)}")
     assert not wrong
+    # The change itself can move a look-alike onto the hunk's line. A build then goes by the record.
+    assert context == 0 or tally["second_run_refused"] <= CASES / 1000
     assert tally["applied"] > CASES / 20
     assert tally["wrong_at_a_limit"] <= 1 + CASES / 100
