@@ -82,6 +82,9 @@ def recorded_fate(
     owners = {id(one): each for each in record.recipes() for one in each.files}
     content = now = content_at(files, file.path)
     planned = PlannedFile(file.file, file.path, None, now)
+    findings = (result.finding for step in steps for result in _results(step, planned, now))
+    if not (later or entry.allow) and any(each and each.key == "unreachable" for each in findings):
+        return Fate.UNDONE, f"the fix is in {file.path}, but can never run"
     fate = Fate.UNDONE if any(_has_work(step, planned, now) for step in steps) else Fate.KEPT
     if later or fate is Fate.UNDONE:
         fate = Fate.UNDONE if sha256_or_none(now) == file.before else max(fate, Fate.REWRITTEN)

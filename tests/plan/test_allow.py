@@ -6,10 +6,14 @@ import textwrap
 import pytest
 import yaml
 
+from imagepatch.audit.record.claims import check_claims
+from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
-from imagepatch.formats import RECORD_PATH
+from imagepatch.formats import RECORD_PATH, read_record
 from imagepatch.plan import check_recipes
+from imagepatch.python_env import Launch
 from imagepatch.recipe import recipe_schema
+from imagepatch.support import MemoryFiles
 from tests.plan.trees import SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "import os\n\n\ndef f():\n    return os.sep\n"
@@ -74,6 +78,12 @@ def test_the_report_and_the_record_show_it_also_on_a_second_run():
     for files in (tree(SOURCE), fixed):
         (check,) = (each for each in plan(files, fix).checks if "undefined os in f" in each.name)
         assert (check.result, check.detail) == ("not-run", "allowed: Nothing calls f.")
+
+
+def test_an_audit_shows_it():
+    files = MemoryFiles(built(tree(SOURCE), recipe(DROP, allow=[ENTRY])))
+    _, checks = check_claims(read_record(files), RECORD_PATH, ServedFiles(files, Launch(), files))
+    assert "allowed: Nothing calls f." in [check.detail for check in checks]
 
 
 def test_it_is_no_part_of_the_hash_or_of_other_records():

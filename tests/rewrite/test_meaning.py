@@ -1,7 +1,10 @@
 """What counts as there already, and which rewrites would change their meaning."""
 
+import json
+
 import pytest
 
+from imagepatch.formats import RECORD_PATH
 from imagepatch.recipe import side_by_side
 from imagepatch.rewrite import review
 from tests.plan.trees import A, built, outcomes, plan, recipe, tree
@@ -118,3 +121,13 @@ def test_a_flat_source_past_the_limit_is_refused_before_it_is_parsed():
     result = run([replace("f()", "g()")], b"x = 1\n" * (1 << 20))
     assert result.outcome == "rejected"
     assert "limit of 500,000 tokens" in result.finding.message
+
+
+def test_a_record_does_not_vouch_for_code_that_can_never_run():
+    edit = {"file": "lib/a.py", **insert("id()", at="end", in_="f")}
+    allow = [{"finding": "unreachable in f", "file": "lib/a.py", "reason": "Known."}]
+    files = built(tree("def f():\n    return min()\n"), recipe(edit, allow=allow))
+    assert outcomes(files, recipe(edit)) == ["present"]
+    record = json.loads(files[RECORD_PATH])
+    del record["builds"][0]["recipes"][0]["allow"]  # as the first release wrote it
+    assert outcomes(files | {RECORD_PATH: json.dumps(record).encode()}, recipe(edit)) == ["rejected"]

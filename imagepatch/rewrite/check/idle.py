@@ -20,7 +20,7 @@ def why_idle(edit: StructuralEdit, done: list[Nodes]) -> Finding | None:
             return Finding(message, hint, excerpts("found", [*done[:1], (node,)]), f"rebound {name}")
     elif all(_is_idle(nodes[0]) for nodes in done):
         message = "the new code is there, but can never run or is replaced further on"
-        return Finding(message, "Edit the code that does run.", excerpts("found", done))
+        return Finding(message, "Edit the code that does run.", excerpts("found", done), "unreachable")
     return None
 
 

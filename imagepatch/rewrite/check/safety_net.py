@@ -163,7 +163,7 @@ def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Mod
         number for number, line in enumerate(lines, start=1) if "global" in line and _GLOBAL.search(line)
     ]
     holders: list[Function] = []
-    blocks = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
+    blocks: list[Any] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
     names = [[node for node in block.body if isinstance(node, Function)] for block in blocks]
     counts = [Counter(node.name for node in each) for each in names]
     twins = {
