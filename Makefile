@@ -47,6 +47,7 @@ lint: $(VENV)/.dev-installed
 
 bench: $(VENV)/.dev-installed
 	$(BIN)/python -m benchmarks.build $(ARGS)
+	$(BIN)/python -m benchmarks.many_edits
 
 pages: demo
 	$(BIN)/python scripts/recipes_page.py > docs/reference/recipes.md

@@ -77,6 +77,7 @@ def _nothing_to_do(wanted: WantedFiles) -> CheckError:
 def _add_edits(draft: Draft, target: WantedFile) -> None:
     before, after = target.before, target.after
     assert after is not None
+    most_lines = MOST_LINES_OF_A_FURTHER_EXAMPLE if draft.examples else MOST_INLINE_BYTES
     if before is not None and is_python(target.path, before):
         _check_syntax(target.file, before, after)
         try:
@@ -88,7 +89,7 @@ def _add_edits(draft: Draft, target: WantedFile) -> None:
             draft.notes.append(f"Fell back to a diff, {name}, for {target.file}: {reason}.")
         else:
             draft.edits += (keys_of(target.file, edit) for edit in derivation.edits)
-            _add_example(draft, target.file, python_example(before, derivation, target.path))
+            _add_example(draft, target.file, python_example(before, derivation, target.path, most_lines))
     elif before is not None and (edits := derive_text_edits(before, after)):
         draft.edits += (keys_of(target.file, edit) for edit in edits)
         _add_example(draft, target.file, text_example(before, edits, target.path))

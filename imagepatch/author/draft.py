@@ -90,8 +90,7 @@ def keys_of(file: str, edit: StructuralEdit | ReplaceText) -> Keys:
         case Insert():
             place = {str(edit.position): edit.anchor} if edit.anchor else {"at": edit.position}
             code = _narrowing(edit.where) | {"insert": edit.code, **place}
-    # To code a last line break means nothing, and with one a block is a plain `|`.
-    return {"file": file} | {key: text + "\n" * ("\n" in text) for key, text in code.items()}
+    return {"file": file, **code}
 
 
 def _narrowing(where: Where) -> dict[str, str]:

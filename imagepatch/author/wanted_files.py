@@ -81,7 +81,7 @@ def from_diff(
         return WantedFiles([_patched(environment, diff, file, file, source)])
     if strip is None:
         strips = (1, 0, *range(2, MOST_STRIP))
-        strip = max(strips, key=lambda each: _fits(environment, parse_diff(content, each)))
+        strip = max(strips, key=lambda each: _fits_at(environment, content, each))
     wanted = WantedFiles(diff=content, strip=strip)
     diffs = parse_diff(content, strip)
     for pattern in only:
@@ -102,6 +102,13 @@ def from_diff(
         raise CheckError(f"the image has none of the files of {source}: {', '.join(left_out[:5])}", hint)
     wanted.notes += (f"Left out, as it is in no package of the image: {path}" for path in left_out)
     return wanted
+
+
+def _fits_at(environment: Environment, content: bytes, strip: int) -> list[_Fit]:
+    try:
+        return _fits(environment, parse_diff(content, strip))
+    except UsageError:  # with too much stripped, two files have one name
+        return []
 
 
 def _fits(environment: Environment, diffs: list[FileDiff]) -> list[_Fit]:

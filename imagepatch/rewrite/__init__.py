@@ -32,7 +32,7 @@ from imagepatch.rewrite.syntax.depth import deep_code
 from imagepatch.rewrite.syntax.document import Document, read
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.positions import first_part, lines_of, opening_token, source_of, text_of
-from imagepatch.rewrite.syntax.source import LINE_BREAK, Source, Token, indent_of
+from imagepatch.rewrite.syntax.source import LINE_BREAK, Source, Token, indent_of, tokens
 from imagepatch.rewrite.syntax.view import (
     COMMA_SLOTS,
     LINE_SLOTS,
@@ -112,6 +112,7 @@ __all__ = [
     "source_of",
     "split_lines",
     "text_of",
+    "tokens",
     "unbound_names",
     "unified_diff",
     "validate",

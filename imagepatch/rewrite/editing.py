@@ -1,5 +1,7 @@
 """Applies one edit to one file: `ast` finds the places, libcst rewrites them, and `ast` confirms that."""
 
+from functools import lru_cache
+
 from imagepatch.formats import Outcome
 from imagepatch.rewrite.check.assertions import validate_assertion
 from imagepatch.rewrite.check.confirm import confirm
@@ -36,6 +38,12 @@ def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
         return run_codemod(edit, source, path)
     if isinstance(edit, ReplaceText):
         return replace_text(edit, source, path)
+    return _apply_structural(edit, source, path)
+
+
+@lru_cache(maxsize=1024)
+def _apply_structural(edit: StructuralEdit, source: bytes, path: str) -> EditResult:
+    """The result follows from the arguments alone, and `new` asks for each several times."""
     check_edit(edit)
     try:
         return _apply(edit, read_or_refuse(source, path), path)

@@ -73,3 +73,15 @@ def test_a_failure_prints_no_recipe(image, tmp_path, arguments, exits, said):
     done = new(image, tmp_path, *arguments, input=AFTER, exits=exits)
     assert done.stdout == ""
     assert said in done.stderr
+
+
+def test_a_diff_of_two_files_with_one_name_finds_its_strip(tmp_path):
+    files = {"lib/__init__.py": "", "lib/a/utils.py": "x = f(1)\n", "lib/b/utils.py": "y = g(1)\n"}
+    image = write_layout(tmp_path / "base", [{f"{SITE}/{name}": text for name, text in files.items()}])
+    diff = "".join(
+        f"--- a/python/{name}\n+++ b/python/{name}\n@@ -1 +1 @@\n-{text}+{text.replace('1', '2')}"
+        for name, text in files.items()
+        if text
+    )
+    recipe = yaml.safe_load(new(image, tmp_path, "--diff", "-", input=diff).stdout)
+    assert [edit["file"] for edit in recipe["edits"]] == ["lib/a/utils.py", "lib/b/utils.py"]

@@ -1,5 +1,6 @@
 """Where two syntax trees first differ."""
 
+import ast
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from imagepatch.rewrite import (
     differences,
     kind,
     label,
+    same,
     slots,
-    text_of,
 )
 
 SHORT_CODE = 100
@@ -59,21 +60,26 @@ class Aligner:
 
     def __init__(self) -> None:
         self._shapes: dict[object, int] = {}
-        self._by_text: dict[str, int] = {}
+        self._definitions: dict[str, list[Node]] = {}
 
     def shapes(self, nodes: Nodes) -> tuple[int, ...]:
         """Numbers that are equal for equal trees."""
         return tuple(map(self._shape, nodes))
 
     def _shape(self, node: Node) -> int:
-        key = text_of(node) if kind(node) == "Compound" else None
-        if key in self._by_text:
-            return self._by_text[key]
-        children = tuple((slot, self.shapes(nodes)) for slot, nodes in slots(node).items())
-        shape = self._shapes.setdefault((kind(node), label(node), children), len(self._shapes))
-        if key:
-            self._by_text[key] = shape
-        return shape
+        key = (text(node), node.col_offset) if isinstance(node, ast.stmt) else node
+        if key not in self._shapes:
+            self._shapes[key] = self._shapes.setdefault(self._structure(node), len(self._shapes))
+        return self._shapes[key]
+
+    def _structure(self, node: Node) -> object:
+        """A definition is held against its namesakes alone, so that an unchanged one is never looked into."""
+        if name := defines(node):
+            namesakes = self._definitions.setdefault(name, [])
+            index = next((at for at, each in enumerate(namesakes) if same([each], [node])), len(namesakes))
+            namesakes[index : index + 1] = [node]
+            return name, index, "definition"
+        return kind(node), label(node), tuple((slot, self.shapes(each)) for slot, each in slots(node).items())
 
     def first_difference(self, old: Node, new: Node) -> list[Gap]:
         """Ever narrower gaps, each within the one item of the gap before. Empty for equal trees."""

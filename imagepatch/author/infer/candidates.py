@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from heapq import heappop, heappush
+from itertools import count
 from typing import Literal, NamedTuple
 
 from imagepatch.author.infer import snippets, spans
@@ -36,6 +38,8 @@ BEFORE_COST = 20
 MOST_CONTEXT = 4000
 """Characters of unchanged code, past which a diff is easier to read."""
 
+_LEAST_CONTEXT = 150
+"""What a pattern and its new code are taken to spell out of long unchanged code, whatever their holes."""
 _MOST_LEVELS = 8
 _NEIGHBOURS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 2), (4, 4), (8, 8)]
 _BARE_KINDS = ("Attribute", "Constant", "UnaryOp", "Tuple", "List", "Dict", "Marker", "Pass")
@@ -48,31 +52,70 @@ class Candidate(NamedTuple):
     """It is meant to close the last of these."""
 
 
-def candidates(path: list[Gap], aligner: Aligner) -> list[Candidate]:
-    found = []
+_Work = Iterator[tuple[int, "Candidate | _Work"]]
+"""Candidates with their costs, and further work with the least that its candidates should cost."""
+
+
+def candidates(path: list[Gap], aligner: Aligner) -> Iterator[Candidate]:
+    """The cheapest first. Most are never written, as one of the first few will do."""
+    order = count()
+    pending: list[tuple[int, int, Candidate | _Work]] = [(0, next(order), _levels(path, aligner))]
+    while pending:
+        item = heappop(pending)[2]
+        if isinstance(item, Candidate):
+            yield item
+        else:
+            for cost, each in item:
+                heappush(pending, (cost, next(order), each))
+
+
+def _levels(path: list[Gap], aligner: Aligner) -> _Work:
     narrowest = size(path[-1].old + path[-1].new)
     for depth in range(len(path), 0, -1):
         gap = path[depth - 1]
         if depth < len(path) - _MOST_LEVELS and gap.slot not in (*LINE_SLOTS, "head"):
             continue
-        most = 3 * max(_changed_characters(gap), narrowest) + MOST_CONTEXT
-        if size(gap.old) > 5 * most or (
-            depth < len(path) and _is_class(gap.old[0]) and size(gap.old) > MOST_CONTEXT
-        ):
+        old_size = size(gap.old)
+        if depth < len(path) and _is_class(gap.old[0]) and old_size > MOST_CONTEXT:
             break
-        ancestors = [each.old_parent for each in path[:depth]]
-        # A definition that is renamed cannot be its own scope.
-        if gap.slot == "head" and defines(ancestors[-2]) != defines(path[depth - 2].new_parent):
-            ancestors = ancestors[:-2]
-        wheres = list(places_to_look(ancestors))
-        for cost, edit in _edits(gap, aligner):
+        changed = _changed_characters(gap)
+        most = 3 * max(changed, narrowest) + MOST_CONTEXT
+        if old_size > 5 * most:
+            break
+        is_long = depth < len(path) and gap.slot in LINE_SLOTS
+        least = min(changed + _LEAST_CONTEXT, old_size + size(gap.new)) if is_long else 0
+        yield least, _level(path[:depth], most, aligner)
+
+
+def _level(path: list[Gap], most: int, aligner: Aligner) -> _Work:
+    gap, ancestors = path[-1], [each.old_parent for each in path]
+    # A definition that is renamed cannot be its own scope.
+    if gap.slot == "head" and defines(ancestors[-2]) != defines(path[-2].new_parent):
+        ancestors = ancestors[:-2]
+    scope, enclosing = _surroundings(ancestors)
+
+    def narrowed(cost: int, edit: Replace | Delete | Insert) -> _Work:
+        for inside in _insides(enclosing):
+            total = cost + INSIDE_COST + len(inside)
+            yield total, Candidate(total, replace(edit, where=Where(scope, inside)), path)
+
+    def placed(edits: Iterator[tuple[int, StructuralEdit]], more: int = 0) -> _Work:
+        for own, edit in edits:
+            cost = own + more
             if isinstance(edit, AddImport):
-                found.append(Candidate(cost, edit, path[:depth]))
+                yield cost, Candidate(cost, edit, path)
             elif cost <= most:
-                found += (
-                    Candidate(cost + more, replace(edit, where=where), path[:depth]) for more, where in wheres
-                )
-    return sorted(found, key=lambda candidate: candidate.cost)
+                yield cost, Candidate(cost, replace(edit, where=Where(scope)), path)
+                yield cost + INSIDE_COST, narrowed(cost, edit)
+
+    if gap.slot in ("name", "rename"):
+        return
+    if not (gap.old and gap.new):
+        yield from placed(_deletions(gap) if gap.old else _insertions(gap))
+    changed = min(_changed_characters(gap), size(gap.old + gap.new))
+    for neighbours, old, new in _with_neighbours(gap, aligner):
+        more = NEIGHBOUR_COST * neighbours
+        yield more and more + changed, placed(_replacements(old, new, gap.slot, aligner), more)
 
 
 def _changed_characters(gap: Gap) -> int:
@@ -89,6 +132,18 @@ def _is_class(node: Node) -> bool:
 
 def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
     """Each `in` and `inside` that holds the last of these nodes, with its cost."""
+    scope, enclosing = _surroundings(ancestors)
+    yield 0, Where(scope)
+    for inside in _insides(enclosing):
+        yield INSIDE_COST + len(inside), Where(scope, inside)
+
+
+def _insides(enclosing: list[Node]) -> list[str]:
+    return [inside for node in reversed(enclosing[-4:]) for inside in _enclosing_patterns(node)]
+
+
+def _surroundings(ancestors: list[Node]) -> tuple[str | None, list[Node]]:
+    """The scope's name, and the nodes within it that an `inside` could name."""
     names: list[str] = []
     enclosing: list[Node] = []
     in_function = False
@@ -109,11 +164,7 @@ def places_to_look(ancestors: list[Node]) -> Iterator[tuple[int, Where]]:
             "Decorator",
         ):
             enclosing.append(node)
-    scope = ".".join(names) or None
-    yield 0, Where(scope)
-    for node in reversed(enclosing[-4:]):
-        for inside in _enclosing_patterns(node):
-            yield INSIDE_COST + len(inside), Where(scope, inside)
+    return ".".join(names) or None, enclosing
 
 
 def _assigned_name(node: Node) -> str | None:
@@ -134,13 +185,7 @@ def _enclosing_patterns(node: Node) -> list[str]:
     return [snippets.pattern((node,), "value", {hole: "$_"}) for hole in holes]
 
 
-def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
-    if gap.slot in ("name", "rename"):
-        return
-    if not gap.old:
-        yield from _insertions(gap)
-    elif not gap.new:
-        yield from _deletions(gap)
+def _with_neighbours(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, Nodes, Nodes]]:
     these, those = slots(gap.old_parent)[gap.slot], slots(gap.new_parent)[gap.slot]
     same_after = 0
     for one, other in zip(these[gap.old_end :][:8], those[gap.new_end :], strict=False):
@@ -152,8 +197,7 @@ def _edits(gap: Gap, aligner: Aligner) -> Iterator[tuple[int, StructuralEdit]]:
         old = these[gap.start - above : gap.old_end + below]
         new = those[gap.start - above : gap.new_end + below]
         if old and new and size(old) - size(gap.old) < 5 * MOST_CONTEXT:
-            for cost, edit in _replacements(old, new, gap.slot, aligner):
-                yield cost + NEIGHBOUR_COST * (above + below), edit
+            yield above + below, old, new
 
 
 def _cost(pattern: str, nodes: Nodes) -> int:
@@ -163,10 +207,8 @@ def _cost(pattern: str, nodes: Nodes) -> int:
 
 
 def _replacements(old: Nodes, new: Nodes, slot: str, aligner: Aligner) -> Iterator[tuple[int, Replace]]:
-    for old_holes, new_holes in (
-        (snippets.NO_HOLES, snippets.NO_HOLES),
-        snippets.shared_holes(old, new, aligner),
-    ):
+    shared = snippets.shared_holes(old, new, aligner)
+    for old_holes, new_holes in [(snippets.NO_HOLES, snippets.NO_HOLES), shared][: 1 + bool(shared[0])]:
         pattern, code = snippets.pattern(old, slot, old_holes), snippets.new_code(new, slot, old, new_holes)
         cost = _cost(pattern, old) + len(code) + HOLE_COST * len(old_holes)
         yield cost + BARE_WORD_COST * (slot == "func"), Replace(pattern, code)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 
 from imagepatch.author.infer.python_edits import Derivation
 from imagepatch.author.infer.spans import span
@@ -24,6 +25,7 @@ from imagepatch.rewrite import (
     slots,
     source_of,
     text_of,
+    tokens,
     unbound_names,
 )
 
@@ -31,9 +33,13 @@ MOST_BYTES = 100_000
 _SHORT_LIST = 6
 
 
-def python_example(before: bytes, derivation: Derivation, path: str) -> tuple[str, str] | None:
+def python_example(
+    before: bytes, derivation: Derivation, path: str, most_lines: int
+) -> tuple[str, str] | None:
     document = read(before)
     for text in (_cut_down(document, derivation.lines_used), document.source.text.replace("\r\n", "\n")):
+        if text.count("\n") + derivation.lines_gained > most_lines:
+            break
         try:
             example = _edited(_with_stand_ins(text, derivation.edits, path), derivation.edits, path)
         except (SyntaxError, RefusalError):
@@ -110,12 +116,6 @@ def _cut_down(document: Document, wanted: set[int]) -> str:
         )
         return not before.strip() and after.strip().removeprefix(",").lstrip()[:1] in "#"
 
-    code = [
-        (bisect_right(source.starts, x.start), bisect_left(source.starts, x.end))
-        for x in source.tokens
-        if x.text[0] != "#"
-    ]
-    lines = {number: lines[number] for first, last in code for number in range(first, last + 1)}
     pending: list[Node] = [document.tree]
     while pending:
         parent = pending.pop()
@@ -128,7 +128,11 @@ def _cut_down(document: Document, wanted: set[int]) -> str:
             if gone and len(gone) == len(items) and kind(parent) != "Module":
                 lines[numbers(gone[0])[0]] = indent_of(text_of(gone[0])) + "..."
             pending += (item for item in items if item not in gone and kind(item) != "JoinedStr")
-    return "".join(f"{lines[number]}\n" for number in sorted(lines))
+    kept = [f"{lines[number]}\n" for number in sorted(lines)]
+    starts = [0, *accumulate(map(len, kept))]
+    code = (token for token in tokens("".join(kept)) if token.text.strip()[:1] not in "#")
+    rows = {row for x in code for row in range(bisect_right(starts, x.start) - 1, bisect_left(starts, x.end))}
+    return "".join(kept[row] for row in sorted(rows))
 
 
 def _holds_cases(node: Node) -> bool:

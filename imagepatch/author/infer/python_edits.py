@@ -3,7 +3,9 @@
 The first difference is closed, then the next, until none is left. The engine itself judges each candidate.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, is_dataclass, replace
+from typing import Any
 
 from imagepatch.author.infer.alignment import Aligner, Gap, closed
 from imagepatch.author.infer.candidates import Candidate, candidates
@@ -46,6 +48,7 @@ class Derivation:
     edits: list[StructuralEdit] = field(default_factory=list)
     lines_used: set[int] = field(default_factory=set)
     """The old file's lines that the edits' patterns spell out, counted from 1."""
+    lines_gained: int = 0
 
 
 def derive_edits(before: bytes, after: bytes, path: str) -> Derivation:
@@ -78,12 +81,18 @@ class _Deriver:
             derivation.edits.append(edit)
             with deep_code():
                 derivation.lines_used |= {self.old_numbers[line - 1] for line in self._lines_used(edit)}
+            derivation.lines_gained += len(result.source.lines) - len(self.current.source.lines)
             self._advance(result)
 
-    def _best(self, options: list[Candidate], gaps: list[Gap]) -> tuple[StructuralEdit, Document]:
+    def _best(self, options: Iterator[Candidate], gaps: list[Gap]) -> tuple[StructuralEdit, Document]:
         second_best: tuple[int, StructuralEdit, Document] | None = None
         tried = set()
-        for cost, edit, path in options:
+        while True:
+            with deep_code():
+                option = next(options, None)
+            if option is None:
+                break
+            cost, edit, path = option.cost, as_written(option.edit), option.path
             if second_best and cost > second_best[0] + _UNRECOGNISABLE_COST:
                 break
             if edit in tried:
@@ -141,6 +150,13 @@ class _Deriver:
             numbers = self.old_numbers[change.old_start : change.old_end] + [0] * count
             self.old_numbers[change.old_start : change.old_end] = numbers[:count]
         self.current = result
+
+
+def as_written(edit: Any) -> Any:
+    """To code a last line break means nothing, and with one a block of YAML is a plain `|`."""
+    if is_dataclass(edit):
+        return replace(edit, **{name: as_written(value) for name, value in vars(edit).items()})  # type: ignore[type-var]
+    return f"{edit}\n" if isinstance(edit, str) and "\n" in edit else edit
 
 
 def _one_definition(gap: Gap) -> Gap:

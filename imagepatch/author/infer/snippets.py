@@ -1,11 +1,20 @@
 """A file's code as a recipe has it: unindented, and with holes for long parts that do not matter."""
 
+import tokenize
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from imagepatch.author.infer.alignment import Aligner, size
-from imagepatch.author.infer.spans import Span, span, spills, text, with_parentheses, within_brackets
+from imagepatch.author.infer.spans import (
+    Span,
+    span,
+    spills,
+    text,
+    tokens_in,
+    with_parentheses,
+    within_brackets,
+)
 from imagepatch.rewrite import (
     COMMA_SLOTS,
     LINE_BREAK,
@@ -22,7 +31,6 @@ from imagepatch.rewrite import (
     lines_of,
     slots,
     source_of,
-    walk,
 )
 
 Holes = Mapping[Span, str]
@@ -83,7 +91,12 @@ def shared_holes(old: Nodes, new: Nodes, aligner: Aligner) -> tuple[Holes, Holes
 
 def _listings(nodes: Nodes, longer_than: int) -> Iterator[Listing]:
     """Outer ones come before those within them."""
-    for node in walk(nodes):
+    pending = list(reversed(nodes))
+    while pending:
+        node = pending.pop()
+        if kind(node) == "JoinedStr" or len(text(node)) <= longer_than:
+            continue
+        pending += reversed([child for items in slots(node).values() for child in items])
         for slot, items in slots(node).items():
             if items and slot in COMMA_SLOTS | {"body"} and slot != "contexts" and size(items) > longer_than:
                 if slot in ("body", "names"):
@@ -105,7 +118,7 @@ def _outermost(holes: Holes) -> Holes:
 
 
 def _comments(source: Source, within: Span) -> list[Token]:
-    return [comment for comment in source.comments if within[0] <= comment.start < within[1]]
+    return [token for token in tokens_in(source, *within) if token.type == tokenize.COMMENT]
 
 
 def _with_comments(nodes: Nodes) -> Span:
@@ -142,12 +155,12 @@ def _text(source: Source, within: Span, holes: Holes, dropped_comments: set[str]
             cuts.append((comment.start, comment.end, _GONE))
     row = bisect_right(source.starts, start)
     indent = len(indent_of(source.lines[row - 1]))
+    found = tokens_in(source, start, end)
     for at in range(row, bisect_left(source.starts, end)):
         line = source.starts[at]
-        if source.tokens[bisect_left(source.tokens, line, key=lambda token: token.start) - 1].end <= line:
-            cuts.append(
-                (line, line + min(len(indent_of(source.lines[at])), indent), "")
-            )  # not within a string
+        is_in_string = found[bisect_left(found, line, key=lambda token: token.start) - 1].end > line
+        if not is_in_string:
+            cuts.append((line, line + min(len(indent_of(source.lines[at])), indent), ""))
     pieces: list[str] = []
     for first, last, new in sorted(cuts, key=lambda cut: (cut[0], bool(cut[2]), -cut[1])):
         if first >= start:

@@ -1,5 +1,6 @@
 """Exactly where a node's text lies. `ast` has no position for a header, an entry or parentheses."""
 
+import ast
 import tokenize
 from bisect import bisect_left
 from functools import lru_cache
@@ -9,28 +10,43 @@ from imagepatch.rewrite import (
     Node,
     Source,
     Token,
+    defines,
     first_part,
     kind,
     label,
+    lines_of,
     opening_token,
     parent,
     slots,
     source_of,
+    tokens,
 )
 
 Span = tuple[int, int]
 
 
-@lru_cache(maxsize=4)
-def _code(source: Source) -> tuple[list[Token], list[int]]:
-    found = [token for token in source.tokens if token.type != tokenize.COMMENT]
+@lru_cache(maxsize=256)
+def tokens_in(source: Source, start: int, end: int) -> list[Token]:
+    """Of a span that cuts no token at its start. A whole file's would take longer than finding an edit."""
+    found = (token for token in tokens(source.readable[start:end]) if token.type != tokenize.NL)
+    return [Token(x.text, x.start + start, x.end + start, x.depth, x.type) for x in found]
+
+
+@lru_cache(maxsize=256)
+def _code(statement: Any) -> tuple[list[Token], list[int]]:
+    """A statement's tokens, and where they start. Of a definition, only those above its body count."""
+    start, end = span(statement)
+    end = span(statement.body[0])[0] if defines(statement) else end
+    found = [x for x in tokens_in(source_of(statement), start, end) if x.type != tokenize.COMMENT]
     return found, [token.start for token in found]
 
 
 def _bounds(node: Any) -> tuple[list[Token], int, int]:
-    """The file's tokens, and the indexes of a node's first and last."""
-    source, start = source_of(node), first_part(node)
-    found, starts = _code(source)
+    """The tokens around a node, and the indexes of its first and last."""
+    source, start, statement = source_of(node), first_part(node), node
+    while not isinstance(statement, ast.stmt):
+        statement = parent(statement)
+    found, starts = _code(statement)
     first = bisect_left(starts, source.offset(vars(start)["lineno"], vars(start)["col_offset"]))
     last = bisect_left(starts, source.offset(node.end_lineno, node.end_col_offset)) - 1
     opener, step = opening_token(start), 1 if label(start) == "/" else -1
@@ -40,7 +56,7 @@ def _bounds(node: Any) -> tuple[list[Token], int, int]:
     if kind(node) == "Marker":
         return found, first, first
     if kind(node) == "Header":
-        return found, first, _bounds(slots(parent(node))["body"][0])[1] - 1
+        return found, first, bisect_left(starts, span(slots(parent(node))["body"][0])[0]) - 1
     depth = found[first].depth
     if kind(node) == "Entry":
         depth = min(token.depth for token in found[first : last + 1])
@@ -51,14 +67,23 @@ def _bounds(node: Any) -> tuple[list[Token], int, int]:
     return found, first, last
 
 
-def span(node: Node) -> Span:
-    found, first, last = _bounds(node)
-    return found[first].start, found[last].end
+def span(node: Any) -> Span:
+    source = source_of(node)
+    if getattr(node, "decorator_list", None):
+        start = source.readable.index("@", source.starts[lines_of((node,))[0] - 1])
+    elif isinstance(node, ast.stmt | ast.expr | ast.keyword):
+        start = source.offset(node.lineno, node.col_offset)
+    else:
+        found, first, last = _bounds(node)
+        start = found[first].start
+        if kind(node) not in ("Clause", "Compound"):
+            return start, found[last].end
+    return start, source.offset(node.end_lineno, node.end_col_offset)
 
 
 def text(node: Node) -> str:
     """A name may have no position of its own."""
-    return str(label(node)) if kind(node) == "Name" else source_of(node).text[slice(*span(node))]
+    return node.id if isinstance(node, ast.Name) else source_of(node).text[slice(*span(node))]
 
 
 def with_parentheses(node: Node) -> Span:

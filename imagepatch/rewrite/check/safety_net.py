@@ -4,7 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import Any
 
 from imagepatch.formats import Excerpt
@@ -19,10 +19,11 @@ from imagepatch.rewrite.syntax.depth import compiling, deep_code
 from imagepatch.rewrite.syntax.document import HOST, Document, describe, read
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.names import Function
+from imagepatch.rewrite.syntax.reuse import shared_ends
 from imagepatch.rewrite.syntax.source import LINE_BREAK
 
 _GLOBAL = re.compile(r"(^|[:;])\s*global[\s\\]")
-_NONE = ast.Constant(None)
+_NONE = ast.Constant(None, lineno=1, col_offset=0)
 
 
 def same_tree(a: bytes, b: bytes) -> bool:
@@ -36,26 +37,28 @@ def same_tree(a: bytes, b: bytes) -> bool:
 def review(before: bytes | None, after: bytes, path: str, edits: Sequence[object] = ()) -> Review:
     """The file must compile, have no fault that it did not have before, and keep what `edits` import."""
     try:
+        old = read(before or b"")
+    except (SyntaxError, RefusalError):
+        old = read(b"")
+    try:
         new = read(after)
         with compiling():
             try:
-                compile(new.tree, path, "exec", dont_inherit=True)
+                tree = _what_matters(old, new)[1] if old.is_known_to_compile else new.tree
+                compile(tree, path, "exec", dont_inherit=True)
             except RecursionError:  # the compiler takes deeper code as text than as a tree
                 compile(new.source.readable, path, "exec", dont_inherit=True)
     except SyntaxError as error:
         return Review((_does_not_compile(error, after),))
     except RefusalError as refusal:
         return Review(not_run=(f"compiling, undefined names and duplicates: {refusal.finding.message}",))
+    new.is_known_to_compile = True
     not_run = []
     for line in new.source.newer_lines[:1]:
         not_run.append(
             f"compiling and undefined names, for syntax newer than {HOST} (first on line {line}):"
             " libcst parsed it, and the rest of the file was checked"
         )
-    try:
-        old = read(before or b"")
-    except (SyntaxError, RefusalError):
-        old = read(b"")
     try:
         with deep_code():
             findings = (*_findings(old, new, path, not_run), *_idle_imports(edits, new))
@@ -144,17 +147,12 @@ def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]
     If every changed line lies within one function, then only `global` lets it reach another.
     """
     old_lines, new_lines = LINE_BREAK.split(old.source.readable), LINE_BREAK.split(new.source.readable)
-    head = _shared_start(old_lines, new_lines)
-    tail = _shared_start(old_lines[head:][::-1], new_lines[head:][::-1])
+    head, tail = shared_ends(old_lines, new_lines)
     pruned = [
         _pruned(old.tree, old_lines, head, tail),
         _pruned(new.tree, new_lines, head, tail),
     ]
     return (pruned[0], pruned[1]) if pruned[0] and pruned[1] else (old.tree, new.tree)
-
-
-def _shared_start(these: list[str], those: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, these, those)))
 
 
 def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Module | None:

@@ -13,7 +13,7 @@ from imagepatch.rewrite.match.change import Change, holders
 from imagepatch.rewrite.match.pattern import BODY
 from imagepatch.rewrite.syntax.positions import lines_of, source_of
 from imagepatch.rewrite.syntax.source import LINE_BREAK, indent_of, lines_in
-from imagepatch.rewrite.syntax.view import Node, clauses, kind, lineage, slots, view
+from imagepatch.rewrite.syntax.view import Node, clauses, defines, kind, lineage, slots, view
 
 _FOLD = "_F0LDED_"
 _STATEMENT_END = re.compile(r"[ \t\f]*;?[ \t\f]*(#[^\r\n]*)?[\r\n]*")
@@ -71,7 +71,9 @@ class Outline:
         if not _STATEMENT_END.fullmatch(source.text, end, source.starts[last]):
             return None
         depth = len(indent_of(source.lines[first - 1]))
-        for number in range(last, len(source.lines)) if kind(statement) == "Compound" else ():
+        for number in (
+            range(last, len(source.lines)) if defines(statement) or kind(statement) == "Compound" else ()
+        ):
             if (line := source.lines[number]).strip():
                 if len(indent_of(line)) <= depth or not line.lstrip().startswith("#"):
                     break

@@ -1,5 +1,6 @@
 """What a recipe's `in` and `inside` select."""
 
+import ast
 from collections.abc import Iterator
 
 from imagepatch.rewrite.edits import EditError, Where
@@ -24,6 +25,8 @@ def definitions(owner: Node) -> Iterator[tuple[str, Node]]:
     stack = list(reversed(_statements(owner)))
     while stack:
         statement = stack.pop()
+        if isinstance(statement, ast.Import | ast.ImportFrom):  # spared a view
+            continue
         if name := defines(statement):
             yield name, statement
         elif kind(statement) == "Compound":

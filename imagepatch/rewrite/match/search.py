@@ -1,5 +1,6 @@
 """Finds the places in a file that are to do, and those that are done."""
 
+import ast
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,11 +9,13 @@ from imagepatch.rewrite.match.matcher import Match, Matcher, is_instance
 from imagepatch.rewrite.match.pattern import Pattern, Readings
 from imagepatch.rewrite.syntax.positions import lines_of, source_of
 from imagepatch.rewrite.syntax.view import (
+    DOLLAR,
     LINE_SLOTS,
     LIST_SLOTS,
     Node,
     Nodes,
     children,
+    defines,
     flat_operands,
     kind,
     label,
@@ -89,13 +92,13 @@ class Search:
 
     def run(self, tree: Node, runs: list[Nodes]) -> Places:
         source, scopes = source_of(tree), _Scopes(runs)
-        # Python reads identifiers in this normal form, so in other text they cannot be looked for.
-        words = self._words if unicodedata.is_normalized("NFKC", source.text) else [set()]
 
         def may_hold(statement: Node) -> bool:
             first, last = lines_of((statement,))
             span = source.starts[first - 1], source.starts[last]
-            return any(all(source.text.find(word, *span) >= 0 for word in each) for each in words)
+            # Python reads identifiers in this normal form.
+            code = unicodedata.normalize("NFKC", source.text[slice(*span)])
+            return any(all(word in code for word in each) for each in self._words)
 
         stack = [(tree, tree in scopes)]
         while stack:
@@ -142,11 +145,18 @@ class Search:
         nodes, first = slots(holder)[slot], view(patterns[0])
         any_kind = first.kind in ("Hole", "Run", "Braces") or (slot == "arguments" and len(patterns) > 1)
         for start, node in enumerate(nodes[:1] if first.kind == "Run" else nodes):
-            if any_kind or view(node)[:2] == first[:2]:
+            if any_kind or (not _is_other_statement(patterns[0], node) and view(node)[:2] == first[:2]):
                 match = self._matcher.match(patterns, nodes, start, holder, slot)
                 is_free = match and self._taken.isdisjoint(match.literals)
                 if match and is_free and (match.literals or holder not in self._taken):
                     yield match
+
+
+def _is_other_statement(pattern: Node, node: Node) -> bool:
+    """Told without a view, which is dear for a file's many definitions and imports."""
+    if defines(node):
+        return (name := defines(pattern) or "") != defines(node) and DOLLAR not in name
+    return isinstance(node, ast.Import | ast.ImportFrom) and type(node).__name__ != kind(pattern)
 
 
 def _is_chain(patterns: Nodes) -> bool:

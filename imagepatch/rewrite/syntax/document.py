@@ -4,6 +4,7 @@ import ast
 import re
 import sys
 import tokenize
+from collections import deque
 from functools import cached_property, lru_cache
 from itertools import islice
 
@@ -12,6 +13,7 @@ from imagepatch.rewrite.syntax.depth import USE_A_PATCH
 from imagepatch.rewrite.syntax.fragments import parse_on_host
 from imagepatch.rewrite.syntax.positions import source_of, text_of
 from imagepatch.rewrite.syntax.prose import PYTHON_STRING
+from imagepatch.rewrite.syntax.reuse import reparsed, shared_ends
 from imagepatch.rewrite.syntax.source import Source, indent_of
 from imagepatch.rewrite.syntax.view import clauses, slots
 
@@ -19,6 +21,7 @@ HOST = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 MAX_TOKENS = 500_000
 """A tree takes up to a kilobyte for each, and an edit holds several trees."""
 _TOKEN = re.compile(PYTHON_STRING + rb"|#[^\n]*|[\w\x80-\xff]+|\S|\n", re.DOTALL)
+_recent: deque[ast.Module] = deque(maxlen=4)
 
 
 def parse(text: str, try_newer: bool = True) -> ast.Module:
@@ -35,16 +38,29 @@ def parse(text: str, try_newer: bool = True) -> ast.Module:
     return tree
 
 
+def _parse_file(text: str) -> ast.Module:
+    """A file is mostly the result of an edit to one that was just read."""
+    source = Source(text, text)
+    nearest = max(_recent, key=lambda x: sum(shared_ends(source_of(x).lines, source.lines)), default=None)
+    if tree := nearest and reparsed(source, nearest):
+        vars(tree)["source"] = source
+    tree = tree or parse(text)
+    if source_of(tree).readable is text:
+        _recent.appendleft(tree)
+    return tree
+
+
 class Document:
     def __init__(self, content: bytes) -> None:
         self.content = content
+        self.is_known_to_compile = False
         if len(content) > MAX_TOKENS and any(islice(_TOKEN.finditer(content), MAX_TOKENS, None)):
             raise RefusalError(f"the file is over the limit of {MAX_TOKENS:,} tokens of Python", USE_A_PATCH)
         # The coding line may itself hold bytes that are not UTF-8.
         head = (line.decode(errors="replace").encode() for line in content[:4096].splitlines(keepends=True))
         try:
             self.encoding, _ = tokenize.detect_encoding(head.__next__)
-            self.tree = parse(content.decode(self.encoding))
+            self.tree = _parse_file(content.decode(self.encoding))
         except (UnicodeError, LookupError) as error:
             raise SyntaxError(str(error)) from error
         self.source = source_of(self.tree)

@@ -30,10 +30,10 @@ def same(these: Sequence[Node], those: Sequence[Node], any_keyword_order: bool =
 
 def _same_statement_text(one: Node, other: Node) -> bool:
     """The parser gives equal trees for equal statements, so these need not be looked into."""
-    if not (isinstance(one, ast.stmt) and isinstance(other, ast.stmt) and type(one) is type(other)):
+    if not (isinstance(one, ast.stmt) and isinstance(other, ast.stmt)):
         return False
     is_aligned = (one.col_offset, one.end_col_offset) == (other.col_offset, other.end_col_offset)
-    return is_aligned and text_of(one) == text_of(other)
+    return is_aligned and type(one).__name__ == type(other).__name__ and text_of(one) == text_of(other)
 
 
 def _by_keyword(arguments: Nodes) -> Nodes:

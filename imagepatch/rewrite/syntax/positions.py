@@ -1,5 +1,6 @@
 """The lines on which a node stands."""
 
+import ast
 from typing import Any
 
 from imagepatch.formats import Excerpt
@@ -30,7 +31,15 @@ def opening_token(node: Node) -> str | None:
 
 
 def lines_of(nodes: Nodes) -> Lines:
-    start: Any = first_part(nodes[0])
+    start: Any = nodes[0]
+    if isinstance(start, ast.stmt):  # without a view, which would parse a function that was put off
+        first = start.lineno
+        for decorator in getattr(start, "decorator_list", ())[:1]:
+            lines, first = source_of(start).lines, decorator.lineno
+            while first > 1 and not lines[first - 1].lstrip().startswith("@"):
+                first -= 1
+        return first, vars(nodes[-1])["end_lineno"]
+    start = first_part(start)
     if kind(start) == "Module":
         return 1, max(len(source_of(start).lines), 1)
     first, last = start.lineno, vars(nodes[-1])["end_lineno"]

@@ -1,6 +1,7 @@
 """What every part of the layout needs: items of a list, comments, and a walk that leaves layout alone."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,11 +35,17 @@ class Item(NamedTuple):
     """The recipe's comments on it."""
 
 
+@cache
+def _is_layout(sort: type) -> bool:
+    """`isinstance` is slow on libcst's abstract classes."""
+    return issubclass(sort, LAYOUT)
+
+
 class CodeTransformer(cst.CSTTransformer):
     """Leaves layout nodes as they are. That is faster, and the subclasses that mark some of them survive."""
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        return not isinstance(node, LAYOUT) and super().on_visit(node)
+        return not _is_layout(type(node)) and super().on_visit(node)
 
     def on_visit_attribute(self, node: cst.CSTNode, attribute: str) -> None:
         pass
