@@ -12,7 +12,6 @@ from imagepatch.errors import SurroundingsError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CHUNKS_AHEAD = 2
 _SECONDS_TO_STOP = 0.5
 
 
@@ -58,9 +57,9 @@ def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
         thread.join(_SECONDS_TO_STOP)
 
 
-def ahead(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]:
+def ahead(chunks: Generator[bytes, None, None], count: int = 2) -> Generator[bytes, None, None]:
     """The same chunks, made on another thread while the caller works on earlier ones. Close it when done."""
-    made: queue.Queue[bytes | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
+    made: queue.Queue[bytes | BaseException | None] = queue.Queue(count)
     abandoned = threading.Event()
 
     def produce() -> None:

@@ -127,7 +127,7 @@ def _gunzipped(blob: Iterator[bytes]) -> Iterator[bytes]:
 def _unzstded(blob: Iterator[bytes]) -> Iterator[bytes]:
     """A cut frame just ends here; the caller's check of the digests is what catches it."""
     decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_ZSTD_WINDOW_BYTES)
-    reader = decompressor.stream_reader(Cursor(blob), read_across_frames=True)  # type: ignore[arg-type]
+    reader = decompressor.stream_reader(Cursor(blob), CHUNK_BYTES, read_across_frames=True)  # type: ignore[arg-type]
     try:
         yield from iter(lambda: reader.read(2 * CHUNK_BYTES), b"")
     except zstandard.ZstdError as error:

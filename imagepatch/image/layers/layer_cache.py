@@ -24,6 +24,8 @@ _FORMAT = 2
 """Raise it whenever a listing's encoding or meaning changes."""
 
 _WORKERS = min(max(os.cpu_count() or 1, 3), 6)
+_CHUNKS_AHEAD = 96
+"""Shared by the downloads, which then go on while a scan works through a stretch of small files."""
 
 # A base and the image derived from it are open together, and must not hold each listing twice.
 _IN_USE: WeakValueDictionary[tuple[Cache, str], Listing] = WeakValueDictionary()
@@ -59,7 +61,8 @@ class LayerCache:
                 budget.spend(listing.contents.count, sum(listing.contents.block_sizes))
 
         def stream_of(blob: Descriptor, task: Task, stop: threading.Event) -> Stream:
-            return Stream(partial(image.blobs.open_blob, blob), blob.size, task, stop, is_remote)
+            ahead = _CHUNKS_AHEAD // min(len(missing), _WORKERS) if is_remote else 2
+            return Stream(partial(image.blobs.open_blob, blob), blob.size, task, stop, is_remote, ahead)
 
         def add(layer: Layer, stop: threading.Event) -> Listing:
             blob, diff_id = layer

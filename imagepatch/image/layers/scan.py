@@ -53,6 +53,7 @@ class Stream(NamedTuple):
     task: Task
     stop: threading.Event
     is_remote: bool = False
+    chunks_ahead: int = 2
 
     def read_with(self, read: "Callable[[Stream], Result]") -> Result:
         """A blob that came over the network may have been damaged on the way, so it gets a second fetch."""
@@ -119,7 +120,7 @@ class _Inflating:
                 yield chunk
 
     def _inflated(self) -> Generator[bytes, None, None]:
-        with closing(ahead(self._fetched())) as blob:
+        with closing(ahead(self._fetched(), self._stream.chunks_ahead)) as blob:
             yield from decompressed(map(self._counted, blob))
 
     def _counted(self, chunk: bytes) -> bytes:
