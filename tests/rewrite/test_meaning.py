@@ -67,6 +67,8 @@ def test_present_needs_evidence_at_the_place(edit, source, outcome):
     (replace("4", "LIMIT"), "LIMIT = 1\nmatch a:\n case 4: b", "match every value", "LIMIT = 1\nf(4)"),
     (replace("g()", "math.pi"), "import math\ndef f():\n g()\n import math", "read before",
      "import math\ndef f():\n import math\n g()"),
+    (replace("g()", "os.sep"), "def f():\n for _ in a:\n  g()\n  import os", "read before",
+     "def f():\n if a: import os\n if a and b: g()"),
     (insert("n = 1", at="start", in_="f"), "n = 0\ndef f(): n", "would become local", "n = 0\ndef f(): 0"),
     ({"delete": "global n"}, "n = 0\ndef f():\n global n\n n = 1", "would become local",
      "n = 0\ndef f():\n global n\n n"),

@@ -72,14 +72,21 @@ class _Scope:
         for node, flow in zip(self.nodes, self.flows, strict=True):
             shared = (each.names for each in ast.walk(node) if isinstance(each, ast.Nonlocal))
             own = locals_of(node).difference(*shared)
-            imported = set(map(name_bound_by, self.having(ast.alias)))
             for read, may_be_bound in (each for each in flow.early_reads if each[0].name in own):
-                line = read.node.lineno
-                is_guarded = any(each.lineno <= line <= each.end_lineno for each in self.having(ast.If))
-                is_meant_always = read.name in self.around or (read.name in imported and not is_guarded)
-                if not may_be_bound or is_meant_always:
-                    found.setdefault(read.name, []).append(line)
+                imports = [each for each in self.having(ast.alias) if name_bound_by(each) == read.name]
+                earlier = (each for each in imports if each.lineno <= read.node.lineno)
+                lacks_import = imports and all(self._tests(each) - self._tests(read.node) for each in earlier)
+                if not may_be_bound or read.name in self.around or lacks_import:
+                    found.setdefault(read.name, []).append(read.node.lineno)
         return found
+
+    def _tests(self, node: Any) -> set[str]:
+        """The conditions under which it runs, as far as they are spelled out."""
+        blocks = self.having(ast.If | ast.For | ast.While)
+        around = (each for each in blocks if each.lineno <= node.lineno <= each.body[-1].end_lineno)
+        tests = (getattr(each, "test", None) or each.iter for each in around)
+        ands = (each.values if isinstance(getattr(each, "op", None), ast.And) else [each] for each in tests)
+        return {ast.dump(each) for parts in ands for each in parts}
 
     def having(self, kind: Any) -> list[Any]:
         return [node for node in self.code if isinstance(node, kind)]
