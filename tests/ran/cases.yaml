@@ -145,3 +145,13 @@ moved_into_else:
   misses: f(1)
   lines: [5]
   reaches: f(0)
+default_moved_to_another_parameter:
+  sources: ["def f(*, a=1, b):\n return a\n", "def f(*, a, b=1):\n return a\n"]
+  lines: [2]
+  reaches: f(a=0)
+more_for_type_checkers:
+  sources:
+    - "TYPE_CHECKING = 0\nif TYPE_CHECKING:\n import no\ndef f():\n return 1\n"
+    - "TYPE_CHECKING = 0\nif TYPE_CHECKING:\n import no\n import nor\ndef f():\n return 2\n"
+  lines: [6]
+  reaches: f()

@@ -38,6 +38,13 @@ def test_comments_and_docstrings_are_no_code(rig):
     assert not rig.edits["a"].changes_code
 
 
+def test_an_edit_for_type_checkers_alone_has_not_run(rig):
+    guard = "import typing\nif typing.TYPE_CHECKING:\n    import no\n"
+    rig.install({"a": (guard, f"{guard}    import nor\n")})
+    rig.run("-c", "import a")
+    assert rig.verdicts() == {"a": [4]}
+
+
 WORKERS = """
 import multiprocessing, os, signal, subprocess, sys, threading
 

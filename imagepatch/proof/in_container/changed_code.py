@@ -40,9 +40,11 @@ class Node:
             items = value if isinstance(value, list) else [value]
             inner = is_opaque or name in OPAQUE_FIELDS or self.kind in OPAQUE_NODES
             children = self.fields[name] = []
-            for item in items:
+            for index, item in enumerate(items):
                 if isinstance(item, OPERATORS):
                     self.label.append(type(item))
+                elif item is None and items is value:  # a `**` in a dict, or a parameter with no default
+                    self.label.append((name, index))
                 elif not isinstance(item, ast.AST):
                     self.label += [(name, repr(item))] * (item is not None and name != "kind")
                 elif not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant)):
@@ -209,6 +211,8 @@ def marks_of(path: str, versions: list[list[str]]) -> list[dict[str, Any]] | str
                 changed = Comparison(read(b""), edited).changed
             heirs = Comparison(edited, finished).heirs
             nodes += [mark for node in changed for heir in heirs[node] for mark in _marked(heir)]
+        # Such code never runs. It is excused only where the edit has other code to be judged by.
+        nodes = [node for node in nodes if not any(map(_is_for_type_checkers, node.upward()))] or nodes
         compiled = _compiled_functions(finished)
         return [_describe(node, compiled) for node in dict.fromkeys(nodes)]
     except Exception as error:
