@@ -22,6 +22,14 @@ _PLAIN_VALUE = re.compile(
     r"(?i).{0,2}|(\d{1,5}(\.\d{1,3})?(ms|[smh]|[kmgt]i?b?)?)|\d{1,2}(,\d{1,2})+"
     r"|true|false|yes|off|all|none|auto|host|cpu|cuda|debug|info|warning|error"
 )
+_NAMED_PART = re.compile(r"""(?<![\w-])([\w-]+)["' =:]+(?=([^\s"',&-][^\s"',&]*))""")
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
+
+
+def _secrets_within(value: str) -> list[str]:
+    """A server that is given `--api-key K`, `Bearer K` or a URL with a password may log that part alone."""
+    named = [part for name, part in _NAMED_PART.findall(value) if _SECRET_NAME.search(name)]
+    return [part for part in named + _URL_PASSWORD.findall(value) if not _PLAIN_VALUE.fullmatch(part)]
 
 
 def _is_plain_use(name: str, place: str) -> bool:
@@ -44,7 +52,8 @@ class Variables(SettingReader):
         """A value is a secret unless it looks like a plain setting, and so do its name and its place."""
         value = self._environ.get(name)
         if value and not (_PLAIN_VALUE.fullmatch(value) and _is_plain_use(name, place)):
-            self._remember(name, value)
+            for secret in (value, *_secrets_within(value)):
+                self._remember(name, secret)
         return value
 
     def _remember(self, name: str, value: str) -> None:

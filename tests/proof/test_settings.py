@@ -133,6 +133,22 @@ def test_a_secret_is_masked_however_it_is_written():
     assert mask(base64.b64encode(secret.encode()).decode()).rstrip("=") == "${KEY}"
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "--dtype bfloat16 --api-key s3cr3t --port 8000",
+        "--auth --api-key='s3cr3t'",
+        "Bearer s3cr3t",
+        "https://me:s3cr3t@proxy:8000",
+        "https://hub/?token=s3cr3t&dtype=bfloat16",
+        '{"api_key": "s3cr3t", "dtype": "bfloat16"}',
+    ],
+)
+def test_a_secret_within_a_value_is_masked_when_it_is_logged_alone(value):
+    logged = "args: {'api_key': ['s3cr3t'], 'dtype': 'bfloat16', 'port': 8000}"
+    assert masking(value).mask(logged) == logged.replace("s3cr3t", "${KEY}")
+
+
 def test_a_short_secret_is_masked_where_it_stands_alone():
     assert masking("1").mask("tp=1 at 127.0.0.1, 10 or 1.") == "tp=${KEY} at 127.0.0.1, 10 or ${KEY}."
 
