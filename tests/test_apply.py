@@ -191,3 +191,8 @@ def test_a_server_of_another_python_is_not_passed_over(make_venv, tmp_path):
     assert str(serving) in report_of(*call, env=env, exits=2)["error"]["message"]
     script.write_text(f"#!{python}\n")
     assert report_of(*call, env=env)["recipes"][0]["outcome"] == "applied"
+
+
+def test_a_demand_that_each_edit_runs_is_shown_as_not_run(recipe, root):
+    recipe.write_text(f"{RECIPE}must_run: true\n")
+    assert ("ran", "not-run") in results(report_of("apply", "-r", recipe, "--root", root))

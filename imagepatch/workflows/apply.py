@@ -14,6 +14,7 @@ from imagepatch.python_env import Environment, Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, FolderFiles, Progress, Transaction, locked, real_path
 from imagepatch.workflows.host_python import HostPython
+from imagepatch.workflows.must_run import MUST_RUN
 from imagepatch.workflows.prove import demand_no_failure, patched_files
 
 NOTHING_CHANGED = "Nothing was changed."
@@ -108,3 +109,5 @@ def _other_checks(plan: Plan, python: HostPython | None) -> Iterator[Check]:
             yield Check("probe", recipe.name, probe.name, Result.NOT_RUN, no_container)
         reason = no_container if recipe.smoke else "the recipe defines none"
         yield Check("smoke", recipe.name, "smoke run", Result.NOT_RUN, reason)
+        if recipe.document.must_run:
+            yield Check("ran", recipe.name, MUST_RUN, Result.NOT_RUN, no_container)
