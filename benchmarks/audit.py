@@ -1,4 +1,4 @@
-"""Times `imagepatch audit` on 40 services over 10 images. docs/reference/audit.md gives the method."""
+"""Times `imagepatch audit` on 40 services over 10 images. docs/internals/performance.md has the method."""
 
 import argparse
 import compileall

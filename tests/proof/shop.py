@@ -24,7 +24,7 @@ PROBE = {
 
 
 def package(under, prices=BUGGY):
-    server = (Path(__file__).parent / "shop_server.py").read_text()
+    server = (Path(__file__).parent / "servers/shop_server.py").read_text()
     files = {"__init__.py": "", "prices.py": prices, "server.py": server, "notes.txt": "closed\n"}
     return {f"{under}/shop/{name}": text for name, text in files.items()}
 

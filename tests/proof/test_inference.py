@@ -19,7 +19,7 @@ EXAMPLE = ROOT / "examples/smolvlm"
 CUDA_ERROR = "can't convert cuda"
 # The tests' own folders, in the container.
 MOUNTS = [f"{ROOT}/tests:/tests:ro", f"{ROOT}/recipes:/recipes:ro"]
-SERVER = "/tests/proof/gemma4_server.py"
+SERVER = "/tests/proof/servers/gemma4_server.py"
 STAND_IN = "/tests/catalogue/without_gpu.py"
 
 

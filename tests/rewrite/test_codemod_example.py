@@ -15,7 +15,7 @@ GUIDE = (ROOT / "docs/guides/codemods.md").read_text()
 
 
 def test_the_guide_shows_the_codemod_as_it_is():
-    assert re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1] in CODE
+    assert re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1] == CODE.partition('"""\n\n')[2]
 
 
 @pytest.mark.slow
