@@ -18,6 +18,7 @@ Words = tuple[str, ...]
 
 NEARBY_LINES = 40
 MAX_CONTEXT_WORDS = 12
+_BEFORE_DEF = re.compile(r"(?m)^(?=[ \t]*def )")
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
@@ -69,17 +70,52 @@ def code_lines(path: str, content: bytes) -> list[Words]:
 
 
 def _statements(content: bytes) -> list[Words]:
-    lines: list[list[str]] = [[]]
-    for token in tokenize.tokenize(io.BytesIO(content).readline):
-        if token.type in (tokenize.INDENT, tokenize.DEDENT):
-            lines[-1:] = [[f"<{tokenize.tok_name[token.type]}>"], []]
-        elif token.type == tokenize.NEWLINE:
-            lines.append([])
-        elif token.type not in (tokenize.COMMENT, tokenize.NL, tokenize.ENCODING, tokenize.ENDMARKER):
-            if _DEPTHS.get(token.string) == -1 and lines[-1][-1:] == [","]:
-                lines[-1].pop()
-            lines[-1].append(token.string.replace("'", '"'))
-    return [(*line, "\n") for line in lines if line not in ([], ["pass"])]
+    """Versions of a file share most of their functions, so it is read a function at a time."""
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+    pieces = _BEFORE_DEF.split(content.decode(encoding))
+    lines: list[Words] = []
+    widths, start, end = [0], 0, 1
+    while start < len(pieces):
+        try:
+            found = _indented_statements("".join(pieces[start:end]))
+        except tokenize.TokenError:
+            if end >= len(pieces):
+                raise
+            end += end - start  # that `def` stood within a string
+            continue
+        for width, words in found:
+            while width < widths[-1]:
+                widths.pop()
+                lines.append(("<DEDENT>", "\n"))
+            if width > widths[-1]:
+                widths.append(width)
+                lines.append(("<INDENT>", "\n"))
+            if words != ("pass", "\n"):
+                lines.append(words)
+        start, end = end, end + 1
+    return lines + [("<DEDENT>", "\n")] * (len(widths) - 1)
+
+
+@lru_cache(maxsize=2048)
+def _indented_statements(text: str) -> list[tuple[int, Words]]:
+    """The tokenizer gets no indentation, as a piece may leave blocks that it did not enter."""
+    lines = text.split("\n")
+    statements: list[tuple[int, Words]] = []
+    words: list[str] = []
+    width = 0
+    fed = (f"{line if words else line.lstrip()}\n" for line in lines)
+    for token in tokenize.generate_tokens(fed.__next__):
+        if token.type == tokenize.NEWLINE and words:
+            statements.append((width, (*words, "\n")))
+            words = []
+        elif token.type not in (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE, tokenize.ENDMARKER):
+            if not words:
+                line = lines[token.start[0] - 1].rpartition("\f")[2].expandtabs()
+                width = len(line) - len(line.lstrip())
+            if _DEPTHS.get(token.string) == -1 and words[-1:] == [","]:
+                words.pop()
+            words.append(token.string.replace("'", '"'))
+    return statements
 
 
 def _text_lines(content: bytes) -> list[Words]:

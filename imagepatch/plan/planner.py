@@ -128,6 +128,9 @@ class _RecipeRun:
         return earlier_version_hint(self._plan.earlier, self._recipe)
 
     def _is_in_record(self) -> bool:
+        this_run = (each.recipe.hash for each in self._plan.recipes)
+        if not (self._plan.earlier.builds or self._recipe.hash in this_run):
+            return False  # spares hashing every file once for each recipe
         record, environment = self._plan.new_record(None), self._files.environment
         entry = intact_entry(record, self._recipe, environment)
         if not entry or any(

@@ -32,7 +32,10 @@ class _Bound(NamedTuple):
 
 
 class Flow:
-    def __init__(self, scope: Any) -> None:
+    """Following names is most of the work, and only `early_reads` needs it."""
+
+    def __init__(self, scope: Any, follows_names: bool = False) -> None:
+        self._follows_names = follows_names
         self.unreachable: list[Any] = []
         """Statements, handlers and the bodies of cases."""
         self.early_reads: list[tuple[Mention, bool]] = []
@@ -50,6 +53,8 @@ class Flow:
         return bound
 
     def _evaluate(self, bound: _Bound, *code: Any) -> _Bound:
+        if not self._follows_names:
+            return bound
         present = list(filter(None, code))
         bound = bound.having({n.target.id for n, _ in nodes_in(present) if isinstance(n, ast.NamedExpr)})
         found = list(mentions(present))

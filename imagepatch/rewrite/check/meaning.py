@@ -58,7 +58,7 @@ class _Scope:
 
     @cached_property
     def flows(self) -> list[Flow]:
-        return list(map(Flow, self.nodes))
+        return [Flow(node, follows_names=isinstance(node, Function)) for node in self.nodes]
 
     @cached_property
     def unreachable(self) -> dict[int, str]:

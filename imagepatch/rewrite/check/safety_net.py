@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -141,6 +142,7 @@ def _scope_at(tree: ast.Module, line: int, itself: ast.AST | None = None) -> str
     return around[-1] if around else ""
 
 
+@lru_cache(maxsize=1)
 def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]:
     """Both trees, with mere names for the definitions that the change cannot bear on.
 
