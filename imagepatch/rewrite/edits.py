@@ -51,7 +51,7 @@ class Insert:
     anchor: str | None = None
     where: Where = ANYWHERE
     count: Count = 1
-    neighbours: "tuple[StructuralEdit, ...]" = field(default=(), repr=False, compare=False)
+    neighbours: "tuple[StructuralEdit, ...]" = field(default=(), repr=False)
     """The run's edits to the same file, whose code may come to stand between this and its place."""
 
 
