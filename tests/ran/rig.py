@@ -10,7 +10,7 @@ from imagepatch.proof import executed, source_of
 from tests.support.programs import need, run
 from tests.support.wheels import DOWNLOADS, made_once
 
-VERSIONS = ("3.8", "3.10", "3.12", "3.14")
+VERSIONS = ("3.8", "3.10", "3.12", "3.14", "3.15")
 
 
 def python_of(version):

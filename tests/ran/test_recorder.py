@@ -101,7 +101,7 @@ def trace(frame, event, argument):
     return trace
 sys.settrace(trace)
 a.f()
-cached = marshal.loads(open(a.__cached__, "rb").read()[16:])
+cached = marshal.loads(open(a.__spec__.cached, "rb").read()[16:])
 print(json.dumps([inspect.getsource(a.f), list(lines), cached == compile(inspect.getsource(a), "", "exec")]))
 """
     for _ in ("writes the cache", "reads it"):
