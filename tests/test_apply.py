@@ -14,6 +14,8 @@ from tests.support.folders import snapshot, write_tree
 from tests.support.programs import IMAGEPATCH, imagepatch, need, need_root, report_of, run
 from tests.support.wheels import wheel
 
+pytestmark = pytest.mark.slow
+
 RECIPE = """
 name: fix
 edits:

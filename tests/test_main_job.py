@@ -15,6 +15,8 @@ from tests.support.programs import ROOT, imagepatch, report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 from tests.support.wheels import wheel_file, wheel_files
 
+pytestmark = pytest.mark.slow
+
 WHEEL = "transformers==5.5.0"
 FILE = "transformers/image_processing_backends.py"
 PATH = f"/{SITE_PACKAGES}/{FILE}"

@@ -27,6 +27,8 @@ from tests.support.images import digest_of, write_index, write_layout
 from tests.support.programs import imagepatch, report_of, run
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
+pytestmark = pytest.mark.slow
+
 
 def attested(registry, built):
     """A patched image's pinned reference."""

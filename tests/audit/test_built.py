@@ -20,6 +20,8 @@ from tests.support.bases import build, skopeo_copy
 from tests.support.images import SITE, Member, folder, hardlink, symlink, write_layout
 from tests.support.programs import report_of
 
+pytestmark = pytest.mark.slow
+
 MOVES = """\
 diff --git a/shop/tax.py b/shop/rates/vat.py
 rename from shop/tax.py

@@ -12,6 +12,8 @@ from tests.support.images import write_layout
 from tests.support.programs import report_of
 from tests.support.python_images import SITE_PACKAGES, python_layer
 
+pytestmark = pytest.mark.slow
+
 SERVE = "exec python3 -uc 'import time; print(1); time.sleep(900)'"
 EDIT = f"python3 -c \"import os; open('{PRICES}', 'w').write(os.environ['FIXED'])\""
 

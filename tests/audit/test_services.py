@@ -3,10 +3,14 @@
 import json
 from collections import Counter
 
+import pytest
+
 from tests.audit.deployment import KINDS, refusing_host, write_fleet
 from tests.audit.variants import BUGGY, FIXED, PRICES, PYTHON, outcomes, shop
 from tests.support.images import write_index
 from tests.support.programs import imagepatch, report_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_forty_services_over_ten_images(built, registry, tmp_path):

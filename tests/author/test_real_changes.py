@@ -1,6 +1,10 @@
 """A part of what `python -m benchmarks.authoring` measures."""
 
+import pytest
+
 from benchmarks.authoring import changed_files, hot_patches, measure
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_hot_patch_comes_back_as_a_few_structural_edits():

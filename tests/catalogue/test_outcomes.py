@@ -7,6 +7,8 @@ import pytest
 from tests.catalogue.releases import CHECKED, case, install, outcomes, replace_once
 from tests.support.programs import report_of
 
+pytestmark = pytest.mark.slow
+
 HALVES = ("transformers-qwen2-vl-small-image", "vllm-processor-error")
 
 

@@ -25,6 +25,8 @@ from tests.support.bases import (
 from tests.support.images import add_blob, digest_of, tag_in_layout, write_index
 from tests.support.programs import imagepatch, report_of, run
 
+pytestmark = pytest.mark.slow
+
 
 def buildkit_index(folder, app, arm_app=None):
     """Two platforms and an attestation, as BuildKit lists them."""

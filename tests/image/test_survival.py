@@ -28,6 +28,8 @@ from tests.support.forwarding import Forwarder
 from tests.support.images import layer, write_layout
 from tests.support.programs import IMAGEPATCH, need, need_root, run
 
+pytestmark = pytest.mark.slow
+
 
 def start(*arguments, env=None):
     return subprocess.Popen(

@@ -17,6 +17,8 @@ from tests.support.programs import report_of, run
 from tests.support.python_images import SITE_PACKAGES, VERSION, debian_python, program_members
 from tests.support.wheels import made_once, wheel
 
+pytestmark = pytest.mark.slow
+
 BACKENDS = (
     "setuptools",
     "hatchling",

@@ -11,6 +11,8 @@ from tests.python_env.trees import versions
 from tests.support.programs import imagepatch
 from tests.support.wheels import wheel, wheel_file
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):

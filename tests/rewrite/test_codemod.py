@@ -4,6 +4,8 @@ from imagepatch.rewrite.codemods import user as codemod
 from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
 from imagepatch.rewrite.edits import Codemod, EditError
 
+pytestmark = pytest.mark.slow
+
 RENAME = "return new.with_changes(value='b') if new.value == 'a' else new"
 
 

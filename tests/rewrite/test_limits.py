@@ -4,6 +4,8 @@ import pytest
 
 from tests.rewrite.engine import run
 
+pytestmark = pytest.mark.slow
+
 RENAME = {"replace": "old()", "with": "abs()"}
 SHAPES = {
     "sum": lambda n: "x = old()" + " + 1" * n,
@@ -39,7 +41,6 @@ def test_deep_code(shape, size):
         assert any(word in result.finding.message for word in ("deep", "nested", "indentation"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "before",
     [
@@ -55,7 +56,6 @@ def test_long_code(before):
     assert result.source.decode() == before.replace("old", "abs")
 
 
-@pytest.mark.slow
 def test_many_anchors_in_one_block():
     result = run([{"insert": "abs()", "after": "old()", "count": "all"}], b"old()\n" * 2000)
     assert result.source == b"old()\nabs()\n" * 2000

@@ -7,11 +7,14 @@ import random
 import tokenize
 from collections import Counter
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from imagepatch.rewrite.editing import apply_edit, validate
 from imagepatch.rewrite.edits import Delete, EditError, Insert, Replace
+
+pytestmark = pytest.mark.slow
 
 # fmt: off
 FORMS = [

@@ -13,7 +13,7 @@ from tests.support.fault_proxy import Answer, fault_proxy, serving
 from tests.support.programs import IMAGEPATCH, report_of
 from tests.support.secured_registry import BASIC, PASSWORD
 
-pytestmark = pytest.mark.usefixtures("trusted")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("trusted")]
 
 RECIPE = "name: fix\nedits:\n  - {file: served.py, replace: x = 1, with: x = 2}\n"
 
