@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from imagepatch.errors import escaped
 from imagepatch.formats import EditReport, Outcome
 from imagepatch.plan.edit_reports import why_not_found
 from imagepatch.plan.steps import try_steps
@@ -76,15 +77,15 @@ def _why_out_of_range(wanted: PackageRange, environment: Environment) -> Finding
         return None
     if is_unclear(wanted, environment):
         copies = "".join(
-            f"\n  copy      {each.version} at {each.path}"
-            + (f", hidden by {each.shadowed_by}" if each.shadowed_by else "")
+            f"\n  copy      {escaped(each.version)} at {escaped(each.path)}"
+            + (f", hidden by {escaped(each.shadowed_by)}" if each.shadowed_by else "")
             for each in found
         )
         return Finding(
             f"the recipe requires {wanted}, and it is unclear which version serves{copies}",
             "Name the interpreter that serves with `python:`, or remove the stale copy.",
         )
-    installed = " or ".join(dict.fromkeys(f"{each.name} {each.version}" for each in found))
+    installed = " or ".join(dict.fromkeys(escaped(f"{each.name} {each.version}") for each in found))
     return Finding(
         f"the recipe requires {wanted}, and " + (f"this has {installed}" if found else "it is not installed"),
         "Widen `requires` once you know that the fix is right here." if found else "Check its spelling.",

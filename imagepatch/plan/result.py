@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec import UNSET
 
 from imagepatch import __version__
-from imagepatch.errors import CheckError
+from imagepatch.errors import CheckError, escaped
 from imagepatch.formats import (
     Allowed,
     Check,
@@ -137,7 +137,7 @@ class Plan:
 def describe(failure: EditReport) -> str:
     lines = [f"{failure.source}  {failure.outcome}: {failure.message}"]
     if failure.file.startswith("/"):
-        lines.append("  " + ", ".join(filter(None, (failure.package, failure.file))))
+        lines.append("  " + escaped(", ".join(filter(None, (failure.package, failure.file)))))
     for excerpt in failure.excerpts:
         for offset, text in enumerate(excerpt.text.rstrip("\r\n").split("\n")):
             label = "" if offset else excerpt.label

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from imagepatch.errors import escaped
 from imagepatch.formats import Check, Outcome, Result
 from imagepatch.plan.changed_places import Fate
 from imagepatch.plan.conditions import why_not
@@ -82,7 +83,9 @@ def _confirm_serving(planned: PlannedRecipe, environment: Environment) -> Iterat
             if place.path != file.path and not any(place.path == each.path for each in planned.files):
                 hint = "Edit the copy that serves, or remove it."
                 _reject(
-                    planned, file, Finding(f"once all recipes are applied, {place.path} shadows it", hint)
+                    planned,
+                    file,
+                    Finding(f"once all recipes are applied, {escaped(place.path)} shadows it", hint),
                 )
         elif not isinstance(place, Missing) or environment.files.stat(file.path):
             _reject(planned, file, why_not_found(file.file, place))

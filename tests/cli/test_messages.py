@@ -75,3 +75,12 @@ def test_a_link_to_an_odd_name_is_refused_or_audits(tmp_path, name, exits):
         assert "\nFORGED" not in imagepatch("cat", "--image", base, "app.py").stderr
     else:
         report_of("audit", f"oci:{tmp_path}/out", "--require", recipe)
+
+
+@pytest.mark.parametrize("command", ["plan -r {recipe} --image {image}", "audit --require {recipe} {image}"])
+def test_a_name_from_the_image_starts_no_line(command, tmp_path):
+    files = {f"{SITE}/pkg/__init__.py": "", f"{SITE}/pkg/{FORGED}/app.py": BEFORE}
+    image, recipe = write_layout(tmp_path / "base", [files]), write_recipe(tmp_path, file="pkg/app.py")
+    result = imagepatch(*command.format(recipe=recipe, image=image).split(), exits=1)
+    assert "x\\nFORGED/app.py" in result.stdout
+    assert not any(line.strip().startswith("FORGED") for line in (result.stdout + result.stderr).split("\n"))
