@@ -75,7 +75,7 @@ class _Evaluation:
             with MATCHING:
                 report.outcome, report.detail = self._verdict()
             if not report.outcome.fails_audit and report.outcome is not Outcome.INAPPLICABLE:
-                for bypass in self._served.bypasses(recipe.edited_files, recipe.python):
+                for bypass in self._served.bypasses(recipe.edited_files, recipe.python, recipe.edited_files):
                     report.outcome, report.detail = Outcome.MISSING, bypass
         except UsageError as error:
             # The image lacks the recipe's `python`.

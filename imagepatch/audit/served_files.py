@@ -7,7 +7,7 @@ from functools import cache, partial
 from imagepatch.formats import Check, not_run
 from imagepatch.image import ImageFiles
 from imagepatch.python_env import Environment, Found, Launch, bytecode_of, stale_bytecode
-from imagepatch.support import Files, Kind, real_path
+from imagepatch.support import Files, Kind, content_at, real_path
 
 
 @dataclass
@@ -20,12 +20,16 @@ class ServedFiles:
     def __post_init__(self) -> None:
         self.environment = cache(partial(Environment, self.files, self.launch))
 
-    def bypasses(self, names: Iterable[str], python: str | None) -> Iterator[str]:
-        """What Python would run in place of these files, whatever they hold."""
+    def bypasses(self, names: Iterable[str], python: str | None, edited: Iterable[str]) -> Iterator[str]:
+        """What Python would run in place of these files, whatever they hold. `edited` are the recipe's."""
         environment = self.environment(python)
+        fixed = {place.path for _, place in self._found(edited, python)}
         for name, place in self._found(names, python):
             if place.shadowed_by and not environment.rivals(name):
                 yield f"Python imports {place.shadowed_by} instead of {place.path}"
+            for rival in environment.likelier_rivals(name):
+                if rival not in fixed and content_at(self.files, rival) != content_at(self.files, place.path):
+                    yield f"{rival} is likelier to serve than {place.path}. Make the recipe edit both"
             stale = stale_bytecode(environment, place.path, [name])
             if self.files is not self.image_files and self._is_from_image(place.path):
                 # Only the image tells times and layers.

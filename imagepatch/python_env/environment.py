@@ -138,6 +138,16 @@ class Environment:
         copies = next((one.copies for one in places if isinstance(one, Ambiguous) and path in one.copies), [])
         return [copy for copy in copies if copy != path]
 
+    def likelier_rivals(self, file: str) -> list[str]:
+        """Those of the `rivals` that the start command points to, or else that Python imports by default."""
+        place, rivals = self.locate(file), self.rivals(file)
+        if not isinstance(place, Found):
+            return []
+        launched = [start for start in self.starts if start.launcher]
+        pointed = [copy for copy in (place.path, *rivals) if any(_holds(one, [copy]) for one in launched)]
+        likeliest = pointed or [real_path(self.files, place.shadowed_by or place.path)]
+        return [copy for copy in rivals if copy in likeliest]
+
     def is_loose(self, file: str) -> bool:
         """Whether a relative path starts with neither package nor module, in the working directory alone."""
         top = file.partition("/")[0]

@@ -22,7 +22,7 @@ from tests.audit.variants import (
     shop,
     write_recipe,
 )
-from tests.support.images import SITE, digest_of, layer
+from tests.support.images import SITE, digest_of, layer, write_layout
 from tests.support.programs import imagepatch, report_of
 
 CODEMOD = """
@@ -150,3 +150,22 @@ def test_a_call_that_cannot_be_parsed_still_gets_its_json(words):
     report = json.loads(imagepatch("audit", "--bogus", *words, exits=2).stdout)
     assert (report["ok"], report["images"]) == (False, [])
     assert "--bogus" in report["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("command", "roots", "exits"),
+    [
+        ("torchrun /app/serve.py", [SITE], 1),
+        ("torchrun /app/serve.py", ["app"], 0),
+        ("torchrun /app/serve.py", [SITE, "app"], 0),
+        ("if nvidia-smi; then exec python3 /srv/serve.py; else exec python3 /app/serve.py; fi", [SITE], 1),
+    ],
+)
+def test_an_absolute_path_does_not_hide_a_likelier_copy(command, roots, exits, tmp_path):
+    copy = {"app/shop/__init__.py": "", "app/shop/prices.py": BUGGY + "# ours\n"}
+    files = PYTHON | shop() | copy | {"app/serve.py": "", "srv/serve.py": ""}
+    base = write_layout(tmp_path / "base", [files], {"Cmd": ["sh", "-c", command]})
+    recipe = write_recipe(tmp_path, "fix", [FIX | {"file": f"/{root}/shop/prices.py"} for root in roots])
+    image = patch(base, recipe, "patched")
+    (row,) = report_of("audit", image, "--require", recipe, exits=exits)["images"]
+    assert ("/app/shop/prices.py is likelier to serve" in details(row)) is bool(exits)

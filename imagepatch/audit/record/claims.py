@@ -145,7 +145,8 @@ def _checked(
                 fate, reason = recorded_fate(record, entry, file, served.files, steps, is_asked_for=False)
             problem = reason if fate is Fate.UNDONE else None
             checks += [not_run(OUTLASTS, reason, entry.name)] if fate is Fate.REWRITTEN else []
-        problem = problem or next(served.bypasses([file.file], entry.python), None)
+        edited = [each.file for each in entry.files]
+        problem = problem or next(served.bypasses([file.file], entry.python, edited), None)
     except UsageError as error:
         problem = error.message
     version = entry.packages.get(file.package or "", "")
