@@ -45,6 +45,11 @@ def fate_of_places(path: str, before: bytes, after: bytes, now: bytes, *, is_ask
             return Fate.UNDONE
         if made == stands or (len(made) >= len(was) and _count(stands, made)):
             continue
+        # Only a line beside the fix has changed, and what it says now is its own affair.
+        if len(was) == len(made) == len(stands) and all(
+            line in (earlier, later) for earlier, line, later in zip(was, made, stands, strict=True)
+        ):
+            continue
         if _shows_old_code(was, made, stands, is_asked_for):
             return Fate.UNDONE
         if Counter(made) - Counter(was) - Counter(stands):

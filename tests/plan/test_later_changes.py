@@ -279,3 +279,9 @@ def test_random_chains_pass_only_while_the_fix_works(tmp_path):
     print(counts)
     assert counts["works", "passes"] > 10
     assert counts["broken", "fails"] > 10
+
+
+def test_the_old_value_on_the_next_line_undoes_nothing():
+    first = recipe({**FILE, "replace": "A = 1", "with": "A = 2"})
+    later = recipe({**FILE, "replace": "B = 2", "with": "B = 1"}, name="later")
+    assert passes(built(tree("A = 1\nB = 2\n"), first, later), first) == (True, True, True)
