@@ -18,6 +18,7 @@ MAX_PLACES_SHOWN = 20
 # Each fits at a position that lies within one token.
 _NUMBER = re.compile(rb"(?<=\d)[._]?\d|(?<=\d[._])\d")
 _WORD = re.compile(_NUMBER.pattern + rb"|(?<=[\w\x80-\xff])[\w\x80-\xff]")
+_OPERATOR = re.compile(rb"(?<!\n)[ \t]*([-+*/%@&|^<>]|(if|and|or)\b)")
 
 
 def check_text(edit: ReplaceText) -> None:
@@ -47,6 +48,8 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
     to_do = _places_to_change(old, new, source, path)
     if not to_do:
         whole = [span for span in _occurrences(new, source) if not _splits(_WORD, span, source)]
+        if path.endswith(".py") and _ends_with_value(new):
+            whole = [span for span in whole if not _OPERATOR.match(source, span[1])]
         done = _apart(_in_code(whole, new, source, path))
         if len(done) == edit.count:
             return EditResult(Outcome.PRESENT, source, numbers(done))
@@ -124,15 +127,23 @@ def _splits(token: re.Pattern[bytes], span: Span, source: bytes) -> bool:
     return any(token.match(source, position) for position in span)
 
 
+def _statements(text: bytes) -> list[ast.stmt]:
+    try:
+        return parse_on_host(text.decode(errors="replace").strip()).body
+    except (SyntaxError, RefusalError):
+        return []
+
+
 def _is_code(text: bytes) -> bool:
     """Whether it is a call or a statement, as words in a message seldom are."""
-    try:
-        body = parse_on_host(text.decode(errors="replace").strip()).body
-    except (SyntaxError, RefusalError):
-        return False
-    return any(
-        isinstance(node, ast.Call | ast.Assign | ast.Return) for each in body for node in ast.walk(each)
-    )
+    nodes = (node for each in _statements(text) for node in ast.walk(each))
+    return any(isinstance(node, ast.Call | ast.Assign | ast.Return) for node in nodes)
+
+
+def _ends_with_value(text: bytes) -> bool:
+    """An operator after it would make that another value: `WAIT = 60` is not in `WAIT = 60 * 10`."""
+    kinds = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return
+    return any(isinstance(last, kinds) for last in _statements(text)[-1:])
 
 
 def _in_code(spans: list[Span], text: bytes, source: bytes, path: str) -> list[Span]:

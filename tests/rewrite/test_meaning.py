@@ -47,6 +47,10 @@ def replace(old, new, kind="replace"):
     (replace("slow", "fast", "text"), "mode = 'breakfast'\n'''\nfast\n'''", "drifted"),
     (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 600", "drifted"),
     (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 50", "drifted"),
+    (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 60 * 10", "drifted"),
+    (replace("TIMEOUT = 5", "TIMEOUT = 60", "text"), "TIMEOUT = 60  # seconds", "present"),
+    (replace("return 1", "return 2", "text"), "def f(a): return 2 if a else 3", "drifted"),
+    (replace("A = 1\n", "A = 2\n", "text"), "A = 2\nif A: 0", "present"),
     ({"import": "import json"}, "import json\nimport pickle as json", "drifted"),
     ({"import": "import json"}, "x = 1\njson = None", "rejected"),
     ({"import": "import json"}, "x = json\nimport json", "applied"),
@@ -133,3 +137,37 @@ def test_a_record_does_not_vouch_for_code_that_can_never_run():
     record = json.loads(files[RECORD_PATH])
     del record["builds"][0]["recipes"][0]["allow"]  # as the first release wrote it
     assert outcomes(files | {RECORD_PATH: json.dumps(record).encode()}, recipe(edit)) == ["rejected"]
+
+
+@pytest.mark.parametrize(
+    ("below", "outcome"),
+    [("return e", "rejected"), ("e = 2\n return e", "applied"), ("return 0", "applied")],
+)
+@pytest.mark.parametrize(
+    "edit",
+    [
+        replace("id(0)", "try: id(0)\nexcept KeyError as e: print(e)"),
+        replace("id(0)", "for e in (1, 2): id(e)"),
+        insert("try: id(1)\nexcept KeyError as e: print(e)", after="id(0)"),
+    ],
+)
+def test_a_new_handler_or_loop_must_not_take_a_variable_in_use(edit, below, outcome):
+    assert run([edit], f"def f(e):\n id(0)\n {below}\n".encode()).outcome == outcome
+
+
+@pytest.mark.parametrize("word", ["global", "nonlocal"])
+@pytest.mark.parametrize(
+    ("edit", "before", "after"),
+    [
+        (insert("WORD a", before="id(0)"), "id(0)", "WORD a\n  id(0)"),
+        (replace("WORD a", "WORD a, b"), "WORD a", "WORD a, b"),
+        (replace("WORD $A, b", "WORD $A"), "WORD a, b", "WORD a"),
+        (replace("$A = 1", "WORD $A\n$A = 2"), "a = 1", "WORD a\n  a = 2"),
+    ],
+)
+def test_a_name_can_be_declared(word, edit, before, after):
+    def source(body):
+        return f"def f(a, b):\n def g():\n  {body}\n".replace("WORD", word).encode()
+
+    edit = {key: value.replace("WORD", word) for key, value in edit.items()}
+    assert run([edit], source(before)).source == source(after)

@@ -6,8 +6,16 @@ from collections.abc import Iterator
 from imagepatch.rewrite.match.change import Change
 from imagepatch.rewrite.match.pattern import BODY
 from imagepatch.rewrite.results import RefusalError
-from imagepatch.rewrite.syntax.names import Function, bound_in, locals_of, mentions, nodes_in, read_in
-from imagepatch.rewrite.syntax.positions import excerpts
+from imagepatch.rewrite.syntax.names import (
+    Function,
+    bound_in,
+    locals_of,
+    mentions,
+    nodes_in,
+    parameters_of,
+    read_in,
+)
+from imagepatch.rewrite.syntax.positions import excerpts, lines_of
 from imagepatch.rewrite.syntax.view import DOLLAR, HOLE, Nodes, kind, label, lineage, walk
 
 
@@ -29,6 +37,7 @@ def _captured(change: Change) -> Iterator[str]:
         scopes = (node for node in lineage(change.parent) if isinstance(node, Function | ast.Module))
         if name in locals_of(next(scopes)):
             yield name
+    yield from _overwritten(change)
     for each in mentions(change.code, deep=True):
         hole = HOLE.fullmatch(each.name)
         if not hole or hole[2] == BODY:
@@ -39,6 +48,27 @@ def _captured(change: Change) -> Iterator[str]:
         for used in mentions(match.holes[hole[2]], deep=True):
             if (used.name in inner) != (used.name in was.get(used.node, ())) or used.name in fresh:
                 yield used.name
+
+
+def _overwritten(change: Change) -> Iterator[str]:
+    """A new `for x` or `except E as x` takes over a variable that was set above it and is read below."""
+    names = _passing_names(change.code) - bound_in(change.match.nodes) - read_in(change.removed)
+    if not names or not change.match.nodes:
+        return
+    scope = next(node for node in lineage(change.parent) if isinstance(node, Function | ast.Module))
+    first, last = lines_of(change.match.nodes)
+    found = [each for each in mentions(scope.body) if each.name in names]
+    above = {each.name for each in found if each.binds and each.node.lineno < first}
+    for name in sorted(names & (above | parameters_of(scope))):
+        below = next((each for each in found if each.name == name and each.node.lineno > last), None)
+        if below and not below.binds:
+            yield name
+
+
+def _passing_names(code: Nodes) -> set[str]:
+    nodes = [node for node, _ in nodes_in(code)]
+    loops = bound_in([node.target for node in nodes if isinstance(node, ast.For | ast.AsyncFor)])
+    return loops | {node.name for node in nodes if isinstance(node, ast.ExceptHandler) and node.name}
 
 
 def _assigned_before(use: ast.Name, code: Nodes) -> Iterator[str]:

@@ -212,8 +212,9 @@ def _as_entry(holder: Cst, node: Cst) -> Cst:
         return (cst.StarredElement if node.star == "*" else cst.StarredDictElement)(node.value)
     if isinstance(node, cst.StarredElement) or not isinstance(node, cst.BaseExpression | cst.Slice):
         return node
-    wrappers: dict[type, Any] = {cst.With: cst.WithItem, cst.Global: cst.NameItem, cst.Nonlocal: cst.NameItem}
-    wrappers |= {cst.FunctionDef: cst.Param, cst.Lambda: cst.Param}
+    if isinstance(holder, cst.Global | cst.Nonlocal):  # libcst refuses even provisional parentheses here
+        return cst.NameItem(node.with_changes(lpar=(), rpar=()))
+    wrappers: dict[type, Any] = {cst.With: cst.WithItem, cst.FunctionDef: cst.Param, cst.Lambda: cst.Param}
     return wrappers.get(type(holder), cst.Element if hasattr(holder, "elements") else cst.ImportAlias)(node)
 
 
