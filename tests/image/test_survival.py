@@ -163,6 +163,9 @@ def test_what_the_engine_makes_just_after_a_signal_is_removed(engine, unique_tag
     engine.images.load((tmp_path / "a.tar").read_bytes())
     last_bytes = b"\r\n0\r\n\r\n" if b"load" in call else b"}"
     process_asked_again = threading.Event()
+    if b"create" in call:  # A container is made only to read a file that the cache does not keep.
+        recipe = tmp_path / "binary.yaml"
+        recipe.write_text("name: binary\nedits: [{file: /ballast, text: a, with: b}]\n")
 
     with remote(engine) as (env, wire), start(recipe, f"docker-daemon:{unique_tag}", env=env) as process:
 

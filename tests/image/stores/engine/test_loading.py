@@ -88,7 +88,9 @@ def test_a_derived_image_loads_runs_saves_and_pushes(
     if any_engine.kind == "classic":
         assert image["digest"] is None
     elif any_engine.kind == "containerd":
-        assert image["digest"] == build(recipe, base, "-o", f"oci:{tmp_path}/out")["image"]["digest"]
+        assert (
+            image["digest"] == build(recipe, base, "--push", "-t", registry.repository())["image"]["digest"]
+        )
     else:
         assert image["digest"] == held.attrs["RepoDigests"][0].split("@")[1]
 
