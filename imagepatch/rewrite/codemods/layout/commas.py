@@ -177,6 +177,9 @@ class CommaList:
 
     def _written(self) -> Cst:
         holder, nodes = self.holder, []
+        if stars := [entry.node for entry in self.entries if isinstance(entry.node, cst.ImportStar)]:
+            # It takes no comma and no brackets. Beside other names, the check of the result refuses it.
+            return holder.with_changes(names=stars[0], lpar=None, rpar=None)
         opening, closing = self.entries[0].before, NO_SPACE
         for entry, following in zip(self.entries, self.entries[1:], strict=False):
             node, gap = _as_entry(holder, entry.node), following.before
@@ -212,7 +215,8 @@ def _as_entry(holder: Cst, node: Cst) -> Cst:
         return (cst.StarredElement if node.star == "*" else cst.StarredDictElement)(node.value)
     if isinstance(node, cst.StarredElement) or not isinstance(node, cst.BaseExpression | cst.Slice):
         return node
-    if isinstance(holder, cst.Global | cst.Nonlocal):  # libcst refuses even provisional parentheses here
+    if isinstance(holder, cst.Global | cst.Nonlocal) and isinstance(node, cst.Name):
+        # libcst refuses even provisional parentheses here.
         return cst.NameItem(node.with_changes(lpar=(), rpar=()))
     wrappers: dict[type, Any] = {cst.With: cst.WithItem, cst.FunctionDef: cst.Param, cst.Lambda: cst.Param}
     return wrappers.get(type(holder), cst.Element if hasattr(holder, "elements") else cst.ImportAlias)(node)

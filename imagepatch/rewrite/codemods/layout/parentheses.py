@@ -49,7 +49,8 @@ _POSITIONS = _table(
     {
         _YIELD: "Expr.value Assign.value AugAssign.value AnnAssign.value",
         _TUPLE: "AssignTarget.target Return.value Yield.value Index.value For.target For.iter Match.subject"
-        " CompFor.target FormattedStringExpression.expression TemplatedStringExpression.expression",
+        " SubscriptElement.slice CompFor.target FormattedStringExpression.expression"
+        " TemplatedStringExpression.expression",
         _WALRUS: "If.test While.test MatchCase.guard ListComp.elt GeneratorExp.elt",
         _OR: "IfExp.body IfExp.test CompFor.iter CompIf.test",
         _BIT_OR: "Comparison.left ComparisonTarget.comparator StarredElement.value StarredDictElement.value"
@@ -114,6 +115,13 @@ def _ends_in_lambda(node: Cst) -> bool:
     return isinstance(node, cst.Lambda) or (isinstance(node, cst.IfExp) and _ends_in_lambda(node.orelse))
 
 
+def _is_only_an_index(node: cst.Tuple) -> bool:
+    """`a[b, :]` and `a[*b]` hold tuples that cannot be written in parentheses."""
+    if len(node.elements) == 1 and isinstance(node.elements[0], cst.StarredElement):
+        return not isinstance(node.elements[0].comma, cst.Comma)
+    return any(isinstance(each.value, cst.Slice) for each in node.elements)
+
+
 class _InPosition(CodeTransformer):
     """Knows the field that each node stands in."""
 
@@ -151,6 +159,8 @@ class _InPosition(CodeTransformer):
             return self._least() != _WALRUS
         if isinstance(holder, _FIELDS) and _ends_in_lambda(node):  # its colon would end the field
             return True
+        if isinstance(node, cst.Tuple) and is_bare(node) and _is_only_an_index(node):
+            return False
         if (
             isinstance(node, cst.Tuple)
             and is_bare(node)
