@@ -51,7 +51,11 @@ def is_open(condition: Condition, environment: Environment) -> bool:
 def where_still_broken(recipe: Recipe, environment: Environment) -> str | None:
     """The first place that an edit would change, whatever the versions. A file to add shows nothing."""
     for edit in _tried(recipe, environment):
-        if edit.outcome in (Outcome.APPLIED, Outcome.MISMATCH) and environment.files.stat(edit.file):
+        # Drift has lines only where a diff's old code stands beside a twin with its new code.
+        has_old_code = edit.outcome in (Outcome.APPLIED, Outcome.MISMATCH) or (
+            edit.outcome is Outcome.DRIFTED and edit.lines
+        )
+        if has_old_code and environment.files.stat(edit.file):
             return ":".join(map(str, [edit.file, *edit.lines[:1]]))
     return None
 

@@ -116,7 +116,15 @@ def _failure(
     # `optional` may skip drift, so lines that still fit somewhere are drift only beside a changed look-alike.
     is_drift = any(hunks[n].old and (not placings[n].places or placings[n].rival is not None) for n in failed)
     finding = Finding("\n  ".join(messages), _REMAKE if is_drift else _MORE_CONTEXT, tuple(shown))
-    return EditResult(Outcome.DRIFTED if is_drift else Outcome.MISMATCH, source, finding=finding)
+    unfixed_twins = tuple(
+        place.start + hunks[n].context_above + 1
+        for n in failed
+        if any(place.done for place in placings[n].places)
+        for place in placings[n].places[:MAX_PLACES_SHOWN]
+        if not place.done
+    )
+    outcome = Outcome.DRIFTED if is_drift or unfixed_twins else Outcome.MISMATCH
+    return EditResult(outcome, source, unfixed_twins, finding)
 
 
 def _unplaced(hunk: Hunk, placing: Placing, lines: list[bytes]) -> tuple[str, tuple[Excerpt, ...]]:

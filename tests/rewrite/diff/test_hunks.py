@@ -80,7 +80,8 @@ def test_hundreds_of_hunks_over_identical_lines():
 def test_a_twin_that_has_the_fix_does_not_pass_for_the_place():
     diff = diff_of(FIXED + BODY, FIXED + FIXED)
     assert apply(diff, FIXED + BODY).source == FIXED + FIXED
-    assert apply(diff, b"\n" * 6 + FIXED + BODY).outcome == "mismatch"
+    moved = apply(diff, b"\n" * 6 + FIXED + BODY)
+    assert (moved.outcome, moved.lines) == ("drifted", (17,))
 
 
 def test_twins_that_have_moved_are_not_guessed():
