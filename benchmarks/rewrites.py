@@ -26,6 +26,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from imagepatch.rewrite import Replace, Where, apply_edit, read, read_pattern, review
+from imagepatch.rewrite.editing import _apply_structural
+from imagepatch.rewrite.syntax.document import _recent
 from tests.support.wheels import wheel_files
 
 RELEASE = "transformers==5.5.0"
@@ -224,6 +226,8 @@ def one_edit(sources: dict[str, bytes]) -> None:
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(15):
         for name, job in jobs.items():
+            _apply_structural.cache_clear()
+            _recent.clear()
             read.cache_clear()
             read_pattern.cache_clear()
             gc.collect()
