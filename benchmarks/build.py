@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pytest
@@ -146,16 +146,26 @@ class Bench:
     def row_other_file(self):
         """Each run has a copy of the cache that the first recipe left."""
         recipe, fix = self.second
-        caches, warm = [self.cache_copy() for _ in range(QUICK_RUNS)], self.cache_copy()
+        caches, warm = [self.cache_copy() for _ in range(2 * QUICK_RUNS)], self.cache_copy()
+        self.tools.imagepatch(self.base, warm, recipe, fix=fix)
         os.sync()
-        with served(self.registry, self.layers) as fetched:
-            ours, repeat = _in_turns(
-                lambda: self.tools.imagepatch(self.base, caches.pop(), recipe, fix=fix),
-                lambda: self.tools.imagepatch(self.base, warm),
+        for peer, arguments in (
+            ("the first recipe", {}),
+            ("the same recipe", {"recipe": recipe, "fix": fix}),
+        ):
+            with served(self.registry, self.layers) as fetched:
+                ours, repeat = _in_turns(
+                    lambda: self.tools.imagepatch(self.base, caches.pop(), recipe, fix=fix),
+                    partial(self.tools.imagepatch, self.base, warm, **arguments),
+                )
+            figures = f"{_versus(ours, repeat)}; {sum(fetched.values())} layer bytes"
+            is_met = ours <= 1.2 * repeat and not fetched
+            yield (
+                f"a file never asked for, against a repeat of {peer}",
+                figures,
+                "1.2 times the time; none",
+                is_met,
             )
-        figures = f"{_versus(ours, repeat)}; {sum(fetched.values())} layer bytes"
-        is_met = ours <= 1.2 * repeat and not fetched
-        yield "a file never asked for, against a repeat build", figures, "1.2 times the time; none", is_met
 
     def row_link(self):
         yield self._against_download("the reference image", self.base, self.link_cold[0])

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import compileall
 import difflib
 import os
 import tempfile
@@ -81,6 +82,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     diff = options.diff.read_text() if options.diff else release_diff()
+    compileall.compile_dir(Path(__file__).parents[1] / "imagepatch", quiet=1)  # as installing it would
     print("| case | seconds | CPU seconds | peak MB |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

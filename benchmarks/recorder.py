@@ -16,7 +16,7 @@ import docker
 
 from imagepatch.formats import EditReport, Outcome
 from imagepatch.proof import WatchedEdit, source_of
-from imagepatch.proof.executed import LOG, Recording
+from imagepatch.proof.recording import LOG, Recording
 
 FILES = ("model_executor/models/gemma4_mm.py", "v1/core/sched/scheduler.py")
 SERVE = ["/models/gemma4", "--max-model-len", "8192", "--max-num-batched-tokens", "8192"]

@@ -8,8 +8,8 @@ Times are CPU seconds, so that a busy machine changes them little.
 
 import argparse
 import ast
-import gc
 import io
+import multiprocessing
 import resource
 import shutil
 import statistics
@@ -25,9 +25,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from imagepatch.rewrite import Replace, Where, apply_edit, read, read_pattern, review
-from imagepatch.rewrite.editing import _apply_structural
-from imagepatch.rewrite.syntax.document import _recent
+from imagepatch.rewrite import Replace, Where, apply_edit, review
 from tests.support.wheels import wheel_files
 
 RELEASE = "transformers==5.5.0"
@@ -202,6 +200,16 @@ def compare(sources: dict[str, bytes], every: int) -> None:
             print(f"| {name} | {len(files)} | {tool} | {row} | {seconds:.1f} |", flush=True)
 
 
+def in_a_fork(job: Callable[[], object]) -> float:
+    """Its CPU seconds. What it remembers ends with its process."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    process = multiprocessing.get_context("fork").Process(target=job)
+    process.start()
+    process.join()
+    assert process.exitcode == 0
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
 def one_edit(sources: dict[str, bytes]) -> None:
     path = "/transformers/modeling_utils.py"
     content = sources[path]
@@ -216,7 +224,7 @@ def one_edit(sources: dict[str, bytes]) -> None:
         assert result.outcome == "applied", result.finding
         return result.source
 
-    apply()  # imports libcst
+    apply_edit(Replace("a()", "b()"), b"a()", path)  # imports libcst
     jobs: dict[str, Callable[[], object]] = {
         "`ast.parse` and `compile`": lambda: compile(ast.parse(content), path, "exec"),
         "the edit, with its intended-tree and second-pass checks": apply,
@@ -226,14 +234,7 @@ def one_edit(sources: dict[str, bytes]) -> None:
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(15):
         for name, job in jobs.items():
-            _apply_structural.cache_clear()
-            _recent.clear()
-            read.cache_clear()
-            read_pattern.cache_clear()
-            gc.collect()
-            start = time.process_time()
-            job()
-            times[name].append(time.process_time() - start)
+            times[name].append(in_a_fork(job))
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
     print(f"| {path[1:]}, {len(content.splitlines())} lines | CPU ms | ratio |\n|---|---|---|")
     for name, seconds in medians.items():

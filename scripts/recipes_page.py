@@ -40,7 +40,7 @@ Each section below says what its recipe has met, in three ways. [Much has not be
 
 Every recipe sets `must_run`, and on its real server every edit is seen to run. `make catalogue` repeats the
 first two kinds of test, and `make test-all-servers` the third.
-[Contributing](../internals/contributing.md#the-real-servers) says how those servers are made.
+[Contributing](../contributing.md#the-real-servers) says how those servers are made.
 
 ## Fitting a smoke section to your site
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.registry", "tests.support.engines"]
+pytest_plugins = ["tests.support.registry", "tests.support.engines", "tests.support.cluster"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -21,9 +21,9 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that asks for an engine is slow, so that `make test` needs none."""
+    """A test that asks for an engine or a cluster is slow, so that `make test` needs none."""
     for item in items:
-        if {"engine", "any_engine", "containerd_host", "podman_host"} & set(item.fixturenames):
+        if {"engine", "any_engine", "containerd_host", "podman_host", "cluster"} & set(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -19,6 +19,7 @@ from tests.support.programs import ROOT, run
 DOCS = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [ROOT / "README.md", *DOCS, *sorted(ROOT.glob("examples/*/README.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+RECIPE_KEYS = set(RecipeDocument.__struct_encode_fields__)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
@@ -30,7 +31,8 @@ def recipes():
     for page in PAGES:
         for number, text in enumerate(blocks(page, "yaml")):
             keys = yaml.safe_load(text)
-            if isinstance(keys, dict) and keys.keys() & set(RecipeDocument.__struct_encode_fields__):
+            # A workflow has `env` too.
+            if isinstance(keys, dict) and (keys.keys() & RECIPE_KEYS) and "steps" not in keys:
                 yield pytest.param(page, text, keys, id=f"{page.name}-{number}")
 
 
@@ -47,6 +49,9 @@ def test_a_recipe_loads_and_its_examples_pass(page, text, keys, tmp_path):
     (tmp_path / "doc.yaml").write_text(
         text + "".join(line for key, line in missing.items() if key not in keys)
     )
+    for folder in re.findall(r"copy: (overlay/\w+)", text):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "envs.py").touch()
     (tmp_path / "probes").symlink_to(ROOT / "recipes/probes")
     checks = []
     check_recipes([str(tmp_path / "doc.yaml")], checks)
@@ -113,6 +118,18 @@ def test_the_incident_walk_through_works_as_written(tmp_path):
     assert re.search(r"^batch .*missing", output, re.MULTILINE)
     assert "exit 1\n" in output
     assert output.splitlines()[-1].split() == ["cuda-numpy", "applied", "applied"]
+
+
+@pytest.mark.slow
+def test_the_rebase_walk_through_works_as_written(tmp_path):
+    page = ROOT / "docs/guides/rebase.md"
+    first, rebase, *rest = blocks(page, "sh")
+    assert "exit 1\n" in run_script(first + rebase, tmp_path)
+    assert (
+        blocks(page, "text")[0] in (tmp_path / "next/conflicts/proxy-login/requests/sessions.py").read_text()
+    )
+    rows = [line.split() for line in run_script("".join(rest), tmp_path).splitlines()[-2:]]
+    assert rows == [["proxy-login", "applied", "retired"], ["redirects", "applied", "applied"]]
 
 
 def test_the_authoring_example_gives_the_recipe_shown(tmp_path):

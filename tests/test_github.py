@@ -1,21 +1,21 @@
-"""The workflows, and the composite action's own build step."""
+"""The workflows, and the composite action's own steps."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import yaml
-from markdown_it import MarkdownIt
 
 from tests.support.bases import AFTER, unpacked_app, write_base, write_recipe
+from tests.support.github import ACTION, DEFINITION, Runner
 from tests.support.programs import ROOT, need, run
 
-ACTION = ROOT / ".github/actions/build"
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob(".github/examples/*.yml")])
-DEFINITION = yaml.safe_load((ACTION / "action.yml").read_text())
 
 
 def test_the_workflows_and_the_action_pass_actionlint(tmp_path):
@@ -26,7 +26,7 @@ def test_the_workflows_and_the_action_pass_actionlint(tmp_path):
     (tmp_path / ".github/workflows").mkdir(parents=True)
     for workflow in WORKFLOWS:
         (tmp_path / ".github/workflows" / workflow.name).write_text(workflow.read_text())
-    assert len(WORKFLOWS) == 5
+    assert len(WORKFLOWS) == 4
     assert run("actionlint", cwd=tmp_path) == ""
 
 
@@ -40,21 +40,9 @@ def test_no_expression_is_pasted_into_a_script():
 @pytest.fixture
 def run_action(tmp_path):
     def run_action(**inputs):
-        (step,) = (step for step in DEFINITION["runs"]["steps"] if step.get("id") == "build")
-        values = {
-            f"inputs.{name}": inputs.get(name, each.get("default"))
-            for name, each in DEFINITION["inputs"].items()
-        }
-        env = dict(step["env"])
-        for name, value in {**values, "runner.temp": tmp_path}.items():
-            env = {key: text.replace(f"${{{{ {name} }}}}", str(value)) for key, text in env.items()}
-        (tmp_path / "imagepatch").symlink_to(sys.prefix)
-        outputs, summary = tmp_path / "outputs", tmp_path / "summary"
-        env |= {"RUNNER_TEMP": tmp_path, "GITHUB_ACTION_PATH": ACTION}
-        env |= {"GITHUB_OUTPUT": outputs, "GITHUB_STEP_SUMMARY": summary}
-        done = subprocess.run(["bash", "-ec", step["run"]], env=os.environ | env, cwd=tmp_path, check=False)
-        pairs = dict(line.split("=", 1) for line in outputs.read_text().splitlines())
-        return done.returncode, pairs, MarkdownIt().render(summary.read_text() if summary.is_file() else "")
+        runner = Runner(tmp_path, tmp_path)
+        code, outputs = runner.action(inputs)
+        return code, outputs, runner.summary
 
     return run_action
 
@@ -71,6 +59,49 @@ def test_the_action_pushes_and_outputs_the_digest(run_action, registry, tmp_path
     assert {"a", "b"} < set(registry.tags(repository))
     assert json.loads(Path(outputs["report"]).read_text())["ok"]
     assert "+VALUE = 2" in summary
+
+
+@pytest.mark.parametrize("command", ["plan", "test"])
+@pytest.mark.slow
+def test_a_pull_request_is_checked_with_a_builds_inputs_and_nothing_is_pushed(
+    run_action, registry, tmp_path, command
+):
+    base, repository = registry.push(write_base(tmp_path / "base")), registry.repository()
+    recipe = write_recipe(tmp_path).rename(tmp_path / "-fix.yaml")
+    inputs = {
+        "recipes": recipe.name,
+        "image": base,
+        "tags": repository,
+        "attest": "true",
+        "junit": "junit.xml",
+    }
+    for exits in (0, 1):
+        code, outputs, summary = run_action(command=command, **inputs)
+        assert (code, list(outputs), registry.tags(repository)) == (exits, ["report"], [])
+        assert f"imagepatch {command}: {'failed' if exits else 'ok'}" in summary
+        assert bool(list(ElementTree.parse(tmp_path / "junit.xml").iter("failure"))) is bool(exits)
+        drifted = json.loads(recipe.read_text().replace("VALUE", "GONE"))
+        recipe.write_text(json.dumps(drifted | {"examples": [{"before": "X = 1\n", "after": "X = 2\n"}]}))
+
+
+@pytest.mark.slow
+def test_insecure_registries_and_other_flags_reach_the_command(run_action, tmp_path):
+    inputs = {"command": "plan", "recipes": write_recipe(tmp_path), "image": write_base(tmp_path / "base")}
+    assert run_action(**inputs, **{"insecure-registry": "localhost:1\nlocalhost:2"})[0] == 0
+    assert "--insecure-registry takes HOST" in run_action(**inputs, **{"insecure-registry": "a/b"})[2]
+    assert "need --from" in run_action(**inputs, flags="--skip=redis")[2]
+    assert run_action(**inputs | {"command": "cache"})[0] == 2
+
+
+@pytest.mark.slow
+def test_the_action_installs_what_it_then_runs(tmp_path):
+    ignored = shutil.ignore_patterns(".venv", ".git", "build", "tests", ".*cache")
+    action = shutil.copytree(ROOT, tmp_path / "checkout", ignore=ignored) / ACTION.relative_to(ROOT)
+    shutil.copytree(ACTION, action)
+    runner = Runner(tmp_path, tmp_path, action, is_installed=False)
+    assert runner.action({"command": "test", "recipes": "gemma4"})[0] == 0
+    assert not (tmp_path / "imagepatch").is_symlink()
+    assert "imagepatch test: ok" in runner.summary
 
 
 def test_two_images_are_refused(run_action):

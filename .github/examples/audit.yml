@@ -38,7 +38,4 @@ jobs:
       - name: Audit
         # Naming the shell turns on pipefail, so that tee does not hide a failure.
         shell: bash
-        run: |
-          shopt -s globstar nullglob
-          files=(deploy/**/*.{yaml,yml})
-          imagepatch audit --require fixes "${files[@]/#/--from=}" --format markdown | tee -a "$GITHUB_STEP_SUMMARY"
+        run: imagepatch audit --require fixes --from deploy --format markdown | tee -a "$GITHUB_STEP_SUMMARY"

@@ -1,4 +1,4 @@
-# Learn each week whether the recipes still fit newer images, or have retired.
+# Fail, so that GitHub tells you, when a recipe has drifted or can go: today, or on the newer bases.
 name: Plan against newer images
 
 on:
@@ -8,10 +8,15 @@ on:
 
 permissions:
   contents: read
+  packages: read
 
 jobs:
   plan:
     runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        bases: [deployed, newer]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/checkout@v4
@@ -19,19 +24,24 @@ jobs:
           repository: ${{ vars.IMAGEPATCH_REPOSITORY }}
           ref: ${{ vars.IMAGEPATCH_REF }}
           path: .imagepatch-src
-      - uses: actions/setup-python@v5
+      - uses: docker/login-action@v3
         with:
-          python-version: "3.12"
-      - run: pip install --quiet -c .imagepatch-src/constraints.txt ./.imagepatch-src
-      - uses: actions/cache@v4
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ secrets.GITHUB_TOKEN }}
+      - uses: ./.imagepatch-src/.github/actions/build
+        id: plan
         with:
-          path: ~/.cache/imagepatch
-          key: imagepatch-${{ github.workflow }}-${{ github.run_id }}
-          restore-keys: imagepatch-${{ github.workflow }}-
-      - name: Plan
-        env:
+          command: plan
+          recipes: fixes
+          from: deploy
           # One a line, such as lmsysorg/sglang:latest
-          IMAGES: ${{ vars.NEWER_IMAGES }}
+          move: ${{ matrix.bases == 'newer' && vars.NEWER_IMAGES || '' }}
+      - name: Tell of the recipes that can go
+        if: steps.plan.outputs.unneeded != ''
+        env:
+          BASES: ${{ matrix.bases }}
+          UNNEEDED: ${{ steps.plan.outputs.unneeded }}
         run: |
-          read -r -d '' -a images <<<"${IMAGES//$'\r'/}" || true
-          imagepatch plan --recipe fixes "${images[@]/#/--image=}"
+          echo "::error::On the $BASES bases, no service needs: $UNNEEDED"
+          exit 1

@@ -9,17 +9,21 @@ from imagepatch.audit.record.loading import load_records, record_paths
 from imagepatch.audit.record.patch_layers import layer_checks
 from imagepatch.audit.required import check_required
 from imagepatch.audit.served_files import ServedFiles
+from imagepatch.audit.vulnerabilities import vulnerabilities_of
 from imagepatch.formats import (
     RECORD_PATH,
     AuditRow,
     BaseReport,
     Check,
     ErrorReport,
+    Outcome,
     RecipeReport,
     Record,
+    RecordedRecipe,
     Result,
+    already_differed,
 )
-from imagepatch.image import ImageFiles, Stores
+from imagepatch.image import ImageFiles
 from imagepatch.recipe import Recipe
 from imagepatch.support import parents, real_path
 
@@ -27,18 +31,18 @@ from imagepatch.support import parents, real_path
 class Examination:
     """What holds for the image whatever runs from it is worked out once."""
 
-    def __init__(self, stores: Stores, files: ImageFiles, required: Sequence[Recipe]) -> None:
+    def __init__(self, files: ImageFiles, required: Sequence[Recipe]) -> None:
         self._required = required
         self._paths = record_paths(files)
-        self._records, self._checks = load_records(files, self._paths)
-        record = self._records.get(RECORD_PATH)
+        self.records, self.record_checks = load_records(files, self._paths)
+        record = self.records.get(RECORD_PATH)
         if record or not files.stat(real_path(files, RECORD_PATH)):
-            self._checks += label_checks(files, record)
+            self.record_checks += label_checks(files, record)
         if record:
-            self._checks += layer_checks(files, record, stores.cache, stores.progress)
+            self.record_checks += layer_checks(files, record)
 
     def judge(self, row: AuditRow, served: ServedFiles, evidence: Callable[[], Evidence]) -> None:
-        self._fill(row, served)
+        recorded = self._fill(row, served)
         if row.recipes:
             add_test_results(row, evidence(), served)
         failed = [check for check in row.checks if check.result is Result.FAILED]
@@ -47,14 +51,21 @@ class Examination:
             reasons = (": ".join(filter(None, (each.recipe, each.detail or each.name))) for each in failed)
             hint = "Build the image again with its recipes, and deploy the digest that the build prints."
             row.error = ErrorReport("\n".join(reasons), hint)
+        served.add_unseen(row)
+        row.vulnerabilities = vulnerabilities_of(row, served, self._required, recorded)
 
-    def _fill(self, row: AuditRow, served: ServedFiles) -> None:
+    def _fill(self, row: AuditRow, served: ServedFiles) -> list[tuple[RecipeReport, RecordedRecipe]]:
+        """Returns each recorded recipe as it was judged, with its latest entry."""
         records, checks = self._records_of(served)
         recorded: list[RecipeReport] = []
+        entries: list[RecordedRecipe] = []
         for path, record in records.items():
             reports, found = check_claims(record, path, served)
             recorded += reports
             checks += found
+            skipped_first = sorted(record.recipes(), key=lambda entry: entry.outcome is not Outcome.SKIPPED)
+            latest = {entry.name: entry for entry in skipped_first}
+            entries += (latest[report.name] for report in reports)
             row.bases += [build.base for build in record.builds if build.base]
         if row.bases:
             row.base = BaseReport(row.bases[-1].reference, row.bases[-1].digest)
@@ -67,11 +78,15 @@ class Examination:
             by_name.setdefault(report.name, report)
         names = dict.fromkeys(report.name for report in (*required, *recorded))
         row.recipes = [by_name[name] for name in names]
+        for entry in (entry for record in records.values() for entry in record.recipes()):
+            warnings = (already_differed(file.path) for file in entry.files if file.differed_from)
+            by_name[entry.name].warnings += warnings
         row.checks = list(dict.fromkeys([*checks, *found]))
+        return list(zip(recorded, entries, strict=True))
 
     def _records_of(self, served: ServedFiles) -> tuple[dict[str, Record], list[Check]]:
         """A start-up command may add to a record, or write one. It cannot take back what the image claims."""
-        records, checks = dict(self._records), list(self._checks)
+        records, checks = dict(self.records), list(self.record_checks)
         if served.files is not served.image_files:
             prefixes = parents(served.environment(None).interpreter or "")
             paths = dict.fromkeys([*self._paths, *(prefix + RECORD_PATH for prefix in prefixes)])

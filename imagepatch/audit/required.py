@@ -1,29 +1,45 @@
 """The caller's recipes on any image. The record counts only where the files cannot tell."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from imagepatch.audit.served_files import ServedFiles
 from imagepatch.errors import UsageError
-from imagepatch.formats import Check, Outcome, RecipeReport, Record, not_run, static_check
+from imagepatch.formats import (
+    Check,
+    EditReport,
+    Outcome,
+    RecipeReport,
+    Record,
+    RecordedRecipe,
+    not_run,
+    static_check,
+)
 from imagepatch.plan import (
     MATCHING,
     Fate,
+    doubts_about,
     earlier_version_hint,
+    form_for,
+    form_in_doubt,
     intact_entry,
     is_unclear,
+    lacks_for_recipe,
     lacks_metadata,
     recipe_report,
     recorded_fate,
     try_steps,
     unmet_requirements,
     where_still_broken,
-    why_absent,
     why_not,
+    why_not_set,
     why_retired,
+    work_elsewhere,
 )
 from imagepatch.python_env import Found
-from imagepatch.recipe import Patch, Recipe
+from imagepatch.recipe import PackageEdit, Patch, Recipe, Remove, Step
 from imagepatch.rewrite import Codemod
+from imagepatch.support import MAX_FILE_BYTES
 
 _STRONGEST_FIRST = (Outcome.CLAIMED, Outcome.PRESENT, Outcome.RETIRED, Outcome.INAPPLICABLE)
 
@@ -36,7 +52,11 @@ def check_required(
     """Each recipe sees the files as they are, never as another recipe would leave them."""
     reports: dict[str, RecipeReport] = {}
     checks: list[Check] = []
-    for recipe in recipes:
+    for loaded in recipes:
+        recipe = loaded
+        # An image that lacks the recipe's `python` is judged below.
+        with suppress(UsageError):
+            recipe = form_for(loaded, served.environment(loaded.python), records)
         report = reports[recipe.name] = _Evaluation(recipe, served, records).report()
         _count_includes(recipe, report, [reports[each.name] for each in recipe.includes])
         name = "the required fix is there"
@@ -46,8 +66,16 @@ def check_required(
             problems = [f"{report.outcome}: {report.detail}"] if report.outcome.fails_audit else []
             checks.append(static_check(name, problems, recipe.name))
         if report.outcome.has_fix:
-            checks += served.doubts(recipe.name, recipe.edited_files, recipe.python)
+            unfetched = (edit for edit in report.edits if edit.change and edit.hint)
+            checks += (not_run(f"a check of {edit.package}", edit.hint, recipe.name) for edit in unfetched)
+            checks += served.doubts(recipe.name, _fixed_files(recipe, report), recipe.python)
+            checks += doubts_about(recipe.name, recipe.env, served.environment(recipe.python))
     return list(reports.values()), checks
+
+
+def _fixed_files(recipe: Recipe, report: RecipeReport) -> list[str]:
+    spreads = {step.source for step in recipe.edits if step.spread}
+    return [*recipe.edited_files, *(edit.file for edit in report.edits if edit.source in spreads)]
 
 
 def _count_includes(recipe: Recipe, report: RecipeReport, included: list[RecipeReport]) -> None:
@@ -55,9 +83,31 @@ def _count_includes(recipe: Recipe, report: RecipeReport, included: list[RecipeR
         return
     if failed := next((each for each in included if each.outcome.fails_audit), None):
         report.outcome, report.detail = failed.outcome, f"it includes {failed.name}"
-    elif not recipe.edits:
+    elif not (recipe.edits or recipe.env):
         report.outcome = min((each.outcome for each in included), key=_STRONGEST_FIRST.index)
         report.detail = "through " + ", ".join(each.name for each in included)
+
+
+def _as_recorded(step: Step, entry: RecordedRecipe | None) -> list[Step]:
+    if entry and isinstance(step.edit, Remove):
+        return []
+    if entry and step.spread and getattr(step.edit, "count", "all") == "all":
+        return [step.on(file.file) for file in entry.files if step.covers(file.file)]
+    return [step]
+
+
+def _removals(steps: Sequence[Step], entry: RecordedRecipe) -> list[EditReport]:
+    return [
+        EditReport(
+            file=file.path,
+            outcome=Outcome.PRESENT,
+            source=step.source,
+            package=f"{file.package} {entry.packages.get(file.package, '')}" if file.package else "",
+        )
+        for step in steps
+        for file in entry.files
+        if isinstance(step.edit, Remove) and step.covers(file.file)
+    ]
 
 
 class _Evaluation:
@@ -75,8 +125,13 @@ class _Evaluation:
             with MATCHING:
                 report.outcome, report.detail = self._verdict()
             if not report.outcome.fails_audit and report.outcome is not Outcome.INAPPLICABLE:
-                for bypass in self._served.bypasses(recipe.edited_files, recipe.python, recipe.edited_files):
+                names = _fixed_files(recipe, report)
+                packages = [each.name for each in recipe.packages]
+                mounts = self._served.mounted_over(sorted(recipe.named_files), packages, recipe.python)
+                for bypass in (*self._served.bypasses(names, recipe.python, names), *mounts):
                     report.outcome, report.detail = Outcome.MISSING, bypass
+            if report.outcome.has_fix and (unset := why_not_set(recipe.env, self._environment)):
+                report.outcome, report.detail = Outcome.MISSING, unset
         except UsageError as error:
             # The image lacks the recipe's `python`.
             self._environment = self._served.environment(None)
@@ -89,14 +144,20 @@ class _Evaluation:
         owners = [
             each for one in self._recipe.requires for each in self._environment.distributions(one.package)
         ]
+        owners += (
+            each for one in self._recipe.packages for each in self._environment.distributions(one.name)
+        )
         for place in places:
             if isinstance(place, Found):
-                self._served.files.read(place.path)
+                if (entry := self._served.files.stat(place.path)) and entry.size <= MAX_FILE_BYTES:
+                    self._served.files.read(place.path)
                 owners += [place.distribution] if place.distribution else []
         self._report.packages = dict(sorted({each.name: each.version for each in owners}.items()))
 
     def _verdict(self) -> Verdict:
         recipe, files = self._recipe, self._served.files
+        if doubt := form_in_doubt(recipe, self._environment):
+            return doubt.outcome, doubt.message
         reason = why_retired(recipe, self._environment)
         retired = (Outcome.RETIRED, reason) if reason else None
         entries = ((record, intact_entry(record, recipe, self._environment)) for record in self._records)
@@ -106,8 +167,9 @@ class _Evaluation:
         fates = (recorded_fate(record, entry, file, files, recipe.edits) for file in entry.files)
         fate, reason = max(fates, default=(Fate.KEPT, ""))
         undone = reason if fate is Fate.UNDONE else None
+        undone = undone or work_elsewhere(recipe.edits, {x.path for x in entry.files}, self._environment)
         self._report.diff = "" if undone else entry.diff
-        outcome, detail = self._by_files()
+        outcome, detail = self._by_files(entry)
         for edit in self._report.edits:
             if edit.outcome is Outcome.PRESENT and not undone:
                 edit.message, edit.excerpts = "", []
@@ -116,8 +178,9 @@ class _Evaluation:
         if retired:
             return retired
         # A diff also sets modes, of which the record says nothing.
-        diffs = {step.source for step in recipe.edits if isinstance(step.edit, Patch)}
-        if any(edit.outcome is Outcome.MISSING and edit.source in diffs for edit in self._report.edits):
+        diffs = [step for step in recipe.edits if isinstance(step.edit, Patch | PackageEdit)]
+        tried = try_steps(diffs, files, self._served.launch, recipe.python, self._records)
+        if any(edit.outcome is Outcome.APPLIED for edit in tried):
             return Outcome.MISSING, f"{detail}, whatever the record says"
         if failure := undone or self._failed_assertion():
             return Outcome.MISSING, failure
@@ -145,16 +208,22 @@ class _Evaluation:
         return None
 
     def _absent(self) -> Verdict | None:
-        reason = why_absent(self._recipe, self._environment)
-        return (Outcome.INAPPLICABLE, reason) if reason else None
+        return lacks_for_recipe(self._recipe, self._environment)
 
-    def _by_files(self) -> Verdict:
+    def _by_files(self, entry: RecordedRecipe | None = None) -> Verdict:
+        """An intact `entry` names the files that were removed, and those that an uncounted glob changed."""
         recipe, report = self._recipe, self._report
         steps = [step for step in recipe.edits if not isinstance(step.edit, Codemod)]
-        report.edits = try_steps(steps, self._served.files, self._served.launch, recipe.python)
+        tried = [part for step in steps for part in _as_recorded(step, entry)]
+        report.edits = try_steps(tried, self._served.files, self._served.launch, recipe.python, self._records)
+        report.edits += _removals(steps, entry) if entry else ()
         needed = [edit for edit in report.edits if edit.outcome is Outcome.APPLIED]
         for edit in needed:
             edit.outcome = Outcome.MISSING
+        if needed and needed[0].change:
+            return Outcome.MISSING, ": ".join(
+                filter(None, (f"it still needs to {needed[0].change}", needed[0].message))
+            )
         if needed:
             lines = f":{needed[0].lines[0]}" if needed[0].lines else ""
             return Outcome.MISSING, f"{needed[0].file}{lines} still needs the edit"

@@ -1,8 +1,6 @@
 """The engine's running containers. They are only read: nothing is started in them."""
 
-import posixpath
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import docker.errors
@@ -39,7 +37,7 @@ class Container:
         return platform, None
 
     def served_files(self, image_files: ImageFiles) -> ServedFiles:
-        return ServedFiles(_SearchableFiles(self._engine, self.id, image_files), self._launch, image_files)
+        return ServedFiles(ContainerFiles(self._engine, self.id, image_files), self._launch, image_files)
 
 
 def running_containers(engine: Engine) -> list[Container]:
@@ -49,19 +47,3 @@ def running_containers(engine: Engine) -> list[Container]:
             with suppress(docker.errors.NotFound):  # It has ended since.
                 containers.append(Container(engine, engine.api.inspect_container(listed["Id"])))
     return sorted(containers, key=lambda container: container.services)
-
-
-class _SearchableFiles(ContainerFiles):
-    """Its `find` spares one call to the engine for every file of the image."""
-
-    _image: ImageFiles
-
-    def find(self, name: str) -> list[str]:
-        """Mounts are not searched, since one may hold a terabyte of weights."""
-        changed = (path for path in self._changed if posixpath.basename(path) == name)
-        return sorted(path for path in {*self._image.find(name), *changed} if self.stat(path))
-
-    @cached_property
-    def _changed(self) -> list[str]:
-        with engine_errors("listing a container's changes"):
-            return [change["Path"] for change in self._engine.api.diff(self._id) or ()]

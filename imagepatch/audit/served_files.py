@@ -1,10 +1,10 @@
 """An image's or a container's files, as its Python will find them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
-from imagepatch.formats import Check, not_run
+from imagepatch.formats import AuditRow, Check, not_run
 from imagepatch.image import ImageFiles
 from imagepatch.python_env import Environment, Found, Launch, bytecode_of, stale_bytecode
 from imagepatch.support import Files, Kind, content_at, real_path
@@ -20,14 +20,15 @@ class ServedFiles:
     def __post_init__(self) -> None:
         self.environment = cache(partial(Environment, self.files, self.launch))
 
-    def bypasses(self, names: Iterable[str], python: str | None, edited: Iterable[str]) -> Iterator[str]:
+    def bypasses(self, names: Sequence[str], python: str | None, edited: Sequence[str]) -> Iterator[str]:
         """What Python would run in place of these files, whatever they hold. `edited` are the recipe's."""
+        yield from self.mounted_over(names, (), python)
         environment = self.environment(python)
-        fixed = {place.path for _, place in self._found(edited, python)}
         for name, place in self._found(names, python):
             if place.shadowed_by and not environment.rivals(name):
                 yield f"Python imports {place.shadowed_by} instead of {place.path}"
             for rival in environment.likelier_rivals(name):
+                fixed = (each.path for _, each in self._found(edited, python))
                 if rival not in fixed and content_at(self.files, rival) != content_at(self.files, place.path):
                     yield f"{rival} is likelier to serve than {place.path}. Make the recipe edit both"
             stale = stale_bytecode(environment, place.path, [name])
@@ -57,6 +58,15 @@ class ServedFiles:
                         "a later layer added it, and an audit runs no Python of the image to compare them"
                     )
                     yield not_run(f"{compiled} was compiled from the fixed source", reason, recipe)
+
+    def mounted_over(
+        self, names: Iterable[str], packages: Iterable[str], python: str | None
+    ) -> Iterator[str]:
+        """The mounts that may hide these files or whole packages, where what they hold cannot be read."""
+        yield from ()
+
+    def add_unseen(self, row: AuditRow) -> None:
+        """Add what these files cannot show to a row that was judged. An image or a container shows all."""
 
     def newer_than(self, path: str, names: Iterable[str], python: str | None) -> Iterator[str]:
         """Those of the files that came after the image got `path`, in a layer or in the container."""

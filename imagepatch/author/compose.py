@@ -1,12 +1,15 @@
 """From wanted files to a recipe that is confirmed to make them."""
 
+import glob
 import posixpath
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from imagepatch.author.draft import Draft, Heading, Keys, keys_of
-from imagepatch.author.infer.example import python_example, text_example
+from imagepatch.author.infer.example import most_example_lines, python_example, text_example
 from imagepatch.author.infer.python_edits import NotStructuralError, derive_edits
+from imagepatch.author.infer.rehearsal import rehearse
 from imagepatch.author.infer.text_edits import derive_text_edits
 from imagepatch.author.wanted_files import WantedFile, WantedFiles
 from imagepatch.errors import CheckError, UsageError
@@ -14,18 +17,24 @@ from imagepatch.formats import Record
 from imagepatch.plan import check_recipes, is_python, plan_recipes
 from imagepatch.python_env import Launch
 from imagepatch.recipe import MAX_RECIPE_BYTES, load_recipes
-from imagepatch.rewrite import RefusalError, diff_bytes, read, same_tree
+from imagepatch.rewrite import RefusalError, StructuralEdit, apply_edit, diff_bytes, read, review, same_tree
 from imagepatch.support import SILENT, Files, Progress, read_if_file, sha256
 
 MOST_INLINE_BYTES = MAX_RECIPE_BYTES // 8
-MOST_LINES_OF_A_FURTHER_EXAMPLE = 60
+_UNREVIEWED = "The image that this recipe was taken from has it. Not reviewed."
 _NOTHING_WRITTEN = "No recipe was written."
 
 
 def compose(
     wanted: WantedFiles, heading: Heading, files: Files, launch: Launch, progress: Progress = SILENT
 ) -> Draft:
-    changing = [target for target in wanted.files if target.needs_diff or not _is_met(target, target.before)]
+    edited = ((x.before, x.after, x.path) for x in wanted.files if not x.needs_diff)
+    rehearse(
+        [(old, new, path) for old, new, path in edited if old and new and is_python(path, old)], progress
+    )
+    changing = [
+        each for each in wanted.files if each.needs_diff or each.mode or not _is_met(each, each.before)
+    ]
     if not changing:
         raise _nothing_to_do(wanted)
     draft = Draft(heading, changing[0].file, notes=list(wanted.notes))
@@ -43,9 +52,13 @@ def compose(
         draft.notes.append(f"Fell back to a diff, {name}, to delete or move files or change their mode.")
     for target in changing:
         draft.require(target.distribution)
-        if not target.needs_diff:
+        if target.after is None and not target.needs_diff:
+            draft.edits.append({"file": glob.escape(target.file), "remove": True})
+        elif not target.needs_diff and target.before != target.after:
             with progress.task(f"Finding edits for {target.file}"):
                 _add_edits(draft, target)
+        if target.mode:
+            draft.edits.append({"file": glob.escape(target.file), "mode": f"{target.mode:04o}"})
     if len(changing) == 1:
         for example in draft.examples:
             del example["file"]
@@ -59,7 +72,7 @@ def compose(
 
 
 def _is_met(target: WantedFile, content: bytes | None) -> bool:
-    if content is None or target.after is None or not is_python(target.path, content):
+    if target.is_exact or content is None or target.after is None or not is_python(target.path, content):
         return content == target.after
     return same_tree(content, target.after)
 
@@ -77,25 +90,39 @@ def _nothing_to_do(wanted: WantedFiles) -> CheckError:
 def _add_edits(draft: Draft, target: WantedFile) -> None:
     before, after = target.before, target.after
     assert after is not None
-    most_lines = MOST_LINES_OF_A_FURTHER_EXAMPLE if draft.examples else MOST_INLINE_BYTES
+    most_lines = most_example_lines(is_first=not draft.examples)
+    made_by: Sequence[StructuralEdit] = ()
     if before is not None and is_python(target.path, before):
-        _check_syntax(target.file, before, after)
         try:
             derivation = derive_edits(before, after, target.path)
+            if target.is_exact and _result(derivation.edits, before, target.path) != after:
+                raise NotStructuralError("edits would not give its comments and layout")
         except NotStructuralError as reason:
+            _check_syntax(target.file, before, after)
             strip = 0 if target.file.startswith("/") else 1
             name = draft.side_file(diff_bytes(before, after, target.file, strip), ".diff")
             draft.edits.append({"patch": name} if strip else {"patch": name, "strip": strip})
             draft.notes.append(f"Fell back to a diff, {name}, for {target.file}: {reason}.")
         else:
+            made_by = derivation.edits
             draft.edits += (keys_of(target.file, edit) for edit in derivation.edits)
-            _add_example(draft, target.file, python_example(before, derivation, target.path, most_lines))
+            _add_example(draft, target.file, python_example(before, after, target.path, most_lines))
     elif before is not None and (edits := derive_text_edits(before, after)):
         draft.edits += (keys_of(target.file, edit) for edit in edits)
         _add_example(draft, target.file, text_example(before, edits, target.path))
     else:
         overwrites = {} if before is None else {"overwrites": sha256(before)}
         draft.edits.append({"file": target.file, **overwrites, **_whole_content(draft, target.file, after)})
+    if target.is_exact and is_python(target.path, after):
+        for finding in (each for each in review(before, after, target.path, made_by).findings if each.key):
+            draft.allow.append({"finding": finding.key, "file": target.file, "reason": _UNREVIEWED})
+            draft.notes.append(f"Review this, which `allow` lets through: {target.file}: {finding.message}")
+
+
+def _result(edits: Sequence[StructuralEdit], content: bytes, path: str) -> bytes:
+    for edit in edits:
+        content = apply_edit(edit, content, path).source
+    return content
 
 
 def _check_syntax(file: str, before: bytes, after: bytes) -> None:
@@ -120,7 +147,7 @@ def _whole_content(draft: Draft, file: str, content: bytes) -> Keys:
 
 
 def _add_example(draft: Draft, file: str, example: tuple[str, str] | None) -> None:
-    if example and (not draft.examples or example[1].count("\n") <= MOST_LINES_OF_A_FURTHER_EXAMPLE):
+    if example and (not draft.examples or example[1].count("\n") <= most_example_lines(is_first=False)):
         draft.examples.append({"file": file, "before": example[0], "after": example[1]})
 
 
@@ -134,7 +161,8 @@ def _confirm(draft: Draft, wanted: list[WantedFile], files: Files, launch: Launc
         try:
             plan = plan_recipes(load_recipes([str(path)]), files, launch, record=Record(builds=[]))
             if not plan.ok:
-                raise plan.error(_NOTHING_WRITTEN)
+                way_on = "For an `allow`, write a recipe with the diff as a `patch` edit."
+                raise plan.error(f"{_NOTHING_WRITTEN} {way_on}")
             check_recipes([str(path)], [])
         except (CheckError, UsageError) as error:
             raise type(error)(error.message.replace(f"{folder}/", ""), error.hint) from None

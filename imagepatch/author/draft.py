@@ -30,6 +30,7 @@ class Draft:
     first_file: str
     requires: dict[str, str] = field(default_factory=dict)
     edits: list[Keys] = field(default_factory=list)
+    allow: list[Keys] = field(default_factory=list)
     examples: list[Keys] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the user must know. They head the recipe as comments."""
@@ -72,6 +73,8 @@ class Draft:
         ]
         if self.requires:
             sections[0]["requires"] = self.requires
+        if self.allow:
+            sections.append({"allow": self.allow})
         if self.examples:
             sections.append({"examples": self.examples})
         return "".join(map(comment, self.notes)) + "\n".join(map(yaml_text, sections))

@@ -35,6 +35,9 @@ class WantedFile:
     distribution: Distribution | None = None
     needs_diff: bool = False
     """It is deleted, moved or made executable, which only the user's own diff can say."""
+    is_exact: bool = False
+    """It is in use as it is: even its comments count, and what the safety net finds in it is allowed."""
+    mode: int | None = None
 
 
 @dataclass
@@ -52,12 +55,12 @@ class WantedFiles:
 
 def from_edited(environment: Environment, file: str, content: bytes) -> WantedFiles:
     """The file must exist: a misspelt name would otherwise give a recipe that fixes nothing."""
-    target = _wanted_file(environment, file, content)
+    target = wanted_file(environment, file, content)
     assert target.before is not None
-    return WantedFiles([replace(target, after=_as_the_image_saves_it(target.before, content))])
+    return WantedFiles([replace(target, after=as_the_image_saves_it(target.before, content))])
 
 
-def _as_the_image_saves_it(before: bytes, edited: bytes) -> bytes:
+def as_the_image_saves_it(before: bytes, edited: bytes) -> bytes:
     """Without the BOM and the CRLF that an editor added, unless they are the whole change."""
     plain = edited if before.startswith(codecs.BOM_UTF8) else edited.removeprefix(codecs.BOM_UTF8)
     if b"\n" in before and b"\r" not in before and plain.count(b"\n") == plain.count(b"\r\n"):
@@ -139,11 +142,11 @@ def _files_of(environment: Environment, diff: FileDiff, source: str) -> list[Wan
     target = _patched(environment, diff, old, new, source)
     if old == new or diff.is_copy:
         return [target]
-    return [_wanted_file(environment, old, None, needs_diff=True), target]
+    return [wanted_file(environment, old, None, needs_diff=True), target]
 
 
 def _patched(environment: Environment, diff: FileDiff, old: str, new: str, source: str) -> WantedFile:
-    start = _wanted_file(environment, old, None, may_be_new=diff.old_path is None)
+    start = wanted_file(environment, old, None, may_be_new=diff.old_path is None)
     result = apply_hunks(diff, start.before or b"", start.path)
     if not result.outcome.ok:
         report = edit_report(start.path, result.outcome, result.finding)
@@ -151,12 +154,12 @@ def _patched(environment: Environment, diff: FileDiff, old: str, new: str, sourc
         raise CheckError(describe(report), f"Make the change in a copy from `imagepatch cat`. {_LEAVE_OUT}")
     changes_mode = diff.new_mode is not None and diff.new_mode != (diff.old_mode or 0o644)
     needs_diff = old != new or diff.new_path is None or changes_mode
-    return _wanted_file(
+    return wanted_file(
         environment, new, result.source if diff.new_path else None, may_be_new=True, needs_diff=needs_diff
     )
 
 
-def _wanted_file(
+def wanted_file(
     environment: Environment,
     file: str,
     after: bytes | None,

@@ -27,6 +27,8 @@ def _mapping(mapping: Mapping[str, Value]) -> Iterator[str]:
             first, *rest = _scalar(value)
             yield f"{key}: {first}"
             yield from rest
+        elif not value:
+            yield f"{key}: {'{}' if isinstance(value, Mapping) else '[]'}"
         else:
             yield f"{key}:"
             yield from _indented(_mapping(value) if isinstance(value, Mapping) else _sequence(value))

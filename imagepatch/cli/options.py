@@ -1,13 +1,16 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import typer
 
-from imagepatch.errors import UsageError
-
 DEFAULT_PLATFORM = "linux/amd64"
+
+
+def option(flag: str, metavar: str, text: str, **settings: Any) -> Any:
+    """A flag that takes a value."""
+    return typer.Option(flag, metavar=metavar, help=text, **settings)
 
 
 def _complete_recipe(incomplete: str) -> list[str]:
@@ -27,23 +30,20 @@ _RECIPE = typer.Option(
     help="A recipe file, a folder of recipes, or a bundled recipe's name. Repeats.",
 )
 Recipes = Annotated[list[str], _RECIPE]
+OptionalRecipes = Annotated[list[str] | None, _RECIPE]
 ImageOverride = Annotated[
     str | None,
-    typer.Option(
+    option(
         "--image",
-        metavar="LOCATION",
-        help="The base, instead of the recipes' own: REPO@sha256:..., docker://..., oci:DIR[:TAG], "
+        "LOCATION",
+        "The base, instead of the recipes' own: REPO@sha256:..., docker://..., oci:DIR[:TAG], "
         "docker-archive:FILE or docker-daemon:NAME.",
     ),
 ]
-Platform = Annotated[
-    str, typer.Option("--platform", metavar="OS/ARCH", help="The platform to take from an index, or `all`.")
-]
+Platform = Annotated[str, option("--platform", "OS/ARCH", "The platform to take from an index, or `all`.")]
 InsecureRegistries = Annotated[
     list[str] | None,
-    typer.Option(
-        "--insecure-registry", metavar="HOST[:PORT]", help="Allow plain HTTP to this registry. Repeats."
-    ),
+    option("--insecure-registry", "HOST[:PORT]", "Allow plain HTTP to this registry. Repeats."),
 ]
 AllowUnpinned = Annotated[
     bool, typer.Option("--allow-unpinned", help="Accept a tag with no digest, and record the digest found.")
@@ -54,21 +54,35 @@ Json = Annotated[
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", "-t", metavar="NAME", help="A name for the image. Repeats.")
 ]
-Verify = Annotated[
-    Literal["all", "cpu", "static"],
-    typer.Option("--verify", help="Every proof, those that need no GPU, or those that need no container."),
+Junit = Annotated[Path | None, option("--junit", "FILE", "Also write the checks as JUnit XML.")]
+FleetPaths = Annotated[
+    list[Path] | None,
+    option("--from", "PATH", "A Compose or Kubernetes file, a folder of them, or - for stdin. Repeats."),
 ]
-NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Leave out the runs on the base.")]
-MustRun = Annotated[
-    bool, typer.Option("--must-run", help="Fail unless every edit to Python code is seen to run in a proof.")
+EnvFiles = Annotated[
+    list[Path] | None, option("--env-file", "FILE", "Compose's variables, instead of .env. Repeats.")
 ]
-NoRecorder = Annotated[bool, typer.Option("--no-recorder", help="Do not record which changed lines run.")]
-Junit = Annotated[
-    Path | None, typer.Option("--junit", metavar="FILE", help="Also write the checks as JUnit XML.")
+Merge = Annotated[
+    bool,
+    typer.Option("--merge", help="Merge the Compose files in order, as `docker compose -f A -f B` does."),
 ]
-
-
-def watch(must_run: bool, no_recorder: bool) -> Literal["off", "on", "must-run"]:
-    if must_run and no_recorder:
-        raise UsageError("--must-run needs what --no-recorder leaves out", "Give one of them.")
-    return "must-run" if must_run else "off" if no_recorder else "on"
+SkippedServices = Annotated[
+    list[str] | None, option("--skip", "SERVICE", "Leave out services, by glob. Repeats.")
+]
+Moves = Annotated[
+    list[str] | None,
+    option(
+        "--move",
+        "[OLD=]NEW",
+        "Replace the base OLD by NEW. Without OLD, every base from NEW's repository. Repeats.",
+    ),
+]
+FleetPlatform = Annotated[
+    str | None,
+    option(
+        "--platform",
+        "OS/ARCH",
+        "The platform to take from an index, or `all`. The default is `all` for the images of --from, "
+        f"and {DEFAULT_PLATFORM} for others.",
+    ),
+]

@@ -23,7 +23,7 @@ from imagepatch.formats import ErrorReport, ImagesReport, Report, write_junit
 from imagepatch.support import Progress, check_file_writable
 
 AnyReport = TypeVar("AnyReport", bound=Report | ImagesReport)
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if hasattr(signal, "SIGHUP") else (signal.SIGINT,)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:
@@ -43,7 +43,7 @@ def reporting(
 ) -> Iterator[Progress]:
     """Run a command's work, then print its report, however the work ended, and exit with the right code."""
     for number in _SIGNALS:
-        if number != getattr(signal, "SIGHUP", None) or signal.getsignal(number) != signal.SIG_IGN:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     ending = _Ending(report, publishes)
     try:
@@ -58,7 +58,7 @@ def reporting(
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     report.ok = ending.exit_code == 0
-    if junit and isinstance(report, Report):
+    if junit:
         try:
             write_junit(report, junit)
         except Exception as error:
@@ -164,7 +164,7 @@ def refuse_call(error: typer.TyperException, arguments: Sequence[str]) -> NoRetu
     else:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'imagepatch'} --help`."
-        ending = _Ending(ImagesReport() if arguments[0] in ("plan", "audit") else Report())
+        ending = _Ending(ImagesReport() if arguments[0] in ("plan", "audit", "rollout") else Report())
         ending.fail(UsageError(error.format_message().replace(": Value error, ", ": "), hint))
         ending.finish(_asks_for_json(arguments), ())
     sys.exit(UsageError.exit_code)

@@ -1,7 +1,17 @@
 """What imagepatch writes for others to read: the record, reports, JUnit and in-toto."""
 
-from imagepatch.formats.audit_report import Attestation, AuditReport, AuditRow, not_run, static_check
+from imagepatch.formats.audit_report import (
+    START_LEAVES_FILES,
+    Attestation,
+    AuditReport,
+    AuditRow,
+    Identity,
+    Vulnerability,
+    not_run,
+    static_check,
+)
 from imagepatch.formats.cyclonedx import as_cyclonedx
+from imagepatch.formats.diff_report import ChangedFile, Difference, DiffReport, ExplainedFile, Uncovered
 from imagepatch.formats.diffs import diff_of, file_diffs, quoted_path, without_modes
 from imagepatch.formats.in_toto import (
     PREDICATE_TYPE,
@@ -11,16 +21,21 @@ from imagepatch.formats.in_toto import (
     encode_statement,
 )
 from imagepatch.formats.junit import write_junit
+from imagepatch.formats.openvex import as_openvex
 from imagepatch.formats.outcomes import Excerpt, Outcome
+from imagepatch.formats.rebase_report import Carried, ChangeReport, RebasedRecipe, RebaseReport
 from imagepatch.formats.record import (
+    MAX_RECORDED_FILES,
     RECORD_PATH,
     Allowed,
     Record,
     RecordedBase,
     RecordedBuild,
     RecordedFile,
+    RecordedPackage,
     RecordedRecipe,
     UnusableRecordError,
+    already_differed,
     read_record,
 )
 from imagepatch.formats.report import (
@@ -35,11 +50,14 @@ from imagepatch.formats.report import (
     Report,
     Result,
 )
+from imagepatch.formats.rollout_report import RolloutReport, RolloutRow
 
 __all__ = [
+    "MAX_RECORDED_FILES",
     "PREDICATE_TYPE",
     "RECORD_PATH",
     "REPORT_FORMAT",
+    "START_LEAVES_FILES",
     "STATEMENT_MEDIA_TYPE",
     "Allowed",
     "Attestation",
@@ -47,23 +65,39 @@ __all__ = [
     "AuditReport",
     "AuditRow",
     "BaseReport",
+    "Carried",
+    "ChangeReport",
+    "ChangedFile",
     "Check",
+    "DiffReport",
+    "Difference",
     "EditReport",
     "ErrorReport",
     "Excerpt",
+    "ExplainedFile",
+    "Identity",
     "ImageReport",
     "ImagesReport",
     "Outcome",
+    "RebaseReport",
+    "RebasedRecipe",
     "RecipeReport",
     "Record",
     "RecordedBase",
     "RecordedBuild",
     "RecordedFile",
+    "RecordedPackage",
     "RecordedRecipe",
     "Report",
     "Result",
+    "RolloutReport",
+    "RolloutRow",
+    "Uncovered",
     "UnusableRecordError",
+    "Vulnerability",
+    "already_differed",
     "as_cyclonedx",
+    "as_openvex",
     "decode_statement",
     "diff_of",
     "encode_statement",

@@ -1,11 +1,15 @@
 """An audit's report: one row for each image or container."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct, field
 
 from imagepatch.formats.record import RecordedBase
 from imagepatch.formats.report import Check, ImagesReport, Report, Result
+
+START_LEAVES_FILES = "the start command leaves the files as they are"
+"""The name of a check whose detail is that command."""
 
 
 class Attestation(Struct, kw_only=True):
@@ -16,6 +20,27 @@ class Attestation(Struct, kw_only=True):
     ok: bool
     signed: bool = False
     """No signature is checked, so this is never true."""
+
+
+class Vulnerability(Struct):
+    id: str
+    status: Literal["fixed", "affected", "under_investigation"]
+    recipes: list[str] = []
+    packages: list[str] = []
+    """Each as `NAME VERSION`, in every spelling that a scanner may use."""
+    detail: str = ""
+    """Why it is not `fixed`."""
+
+
+class Identity(Struct):
+    """What a scanner knows an image by."""
+
+    name: str
+    digest: str
+    """Of the platform's own manifest. An image that has none gives its ID."""
+    index: str | None = None
+    architectures: dict[str, str] = {}
+    """Of the index's images, by digest."""
 
 
 class AuditRow(Report, kw_only=True):
@@ -33,6 +58,9 @@ class AuditRow(Report, kw_only=True):
     bases: list[RecordedBase] = []
     """Of every recorded build, oldest first."""
     attestations: list[Attestation] = []
+    vulnerabilities: list[Vulnerability] = []
+    identity: Identity | None = None
+    """Set only with `vulnerabilities`."""
 
     @property
     def reference(self) -> str:

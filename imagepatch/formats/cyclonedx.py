@@ -8,7 +8,7 @@ from urllib.parse import quote
 from imagepatch import __version__
 from imagepatch.formats.audit_report import AuditReport, AuditRow
 from imagepatch.formats.diffs import diff_of
-from imagepatch.formats.report import RecipeReport
+from imagepatch.formats.report import PackageChange, RecipeReport
 
 MAX_VERSION_LENGTH = 1024
 
@@ -51,6 +51,8 @@ def _container(row: AuditRow) -> Json:
         ("platform", row.platform or ""),
         *(("service", service) for service in row.services),
         *(("recipe", f"{recipe.name} {recipe.outcome}") for recipe in row.recipes),
+        *(("env", f"{x}={y}") for each in row.recipes if each.outcome.has_fix for x, y in each.env.items()),
+        *(("uninstalled", " ".join([each.name, *each.before])) for each in _changes(row) if not each.after),
     ]
     component: Json = {
         "type": "container",
@@ -64,19 +66,32 @@ def _container(row: AuditRow) -> Json:
     return component
 
 
+def _changes(row: AuditRow) -> list[PackageChange]:
+    edits = (edit for recipe in row.recipes if recipe.outcome.has_fix for edit in recipe.edits)
+    return [edit.change for edit in edits if edit.change and edit.outcome.has_fix]
+
+
 def _patched(row: AuditRow) -> Iterator[Json]:
     """A library for each package, and a file for each patched file that belongs to none."""
     patches: dict[tuple[str, str], list[Json]] = {}
     for recipe in row.recipes:
         owned: dict[tuple[str, str], set[str]] = {}
         for edit in recipe.edits if recipe.outcome.has_fix else ():
+            if edit.change and not (edit.change.after and edit.outcome.has_fix):
+                continue
             owner = ("library", edit.package) if edit.package else ("file", edit.file)
             owned.setdefault(owner, set()).add(edit.file)
         for owner, paths in owned.items():
             patches.setdefault(owner, []).append(_patch(recipe, paths))
     for (kind, text), applied in patches.items():
         original = _library(text) if kind == "library" else {"type": kind, "name": text}
-        yield original | {"pedigree": {"ancestors": [original], "patches": applied}}
+        ancestors = [original]
+        for change in (each for each in _changes(row) if f"{each.name} {each.after}" == text):
+            hashes = [{"alg": "SHA-256", "content": change.sha256.removeprefix("sha256:")}]
+            wheel = {"type": "distribution", "url": quote(change.wheel), "hashes": hashes}
+            original = original | {"externalReferences": [wheel]}
+            ancestors += (_library(f"{change.name} {old}") for old in change.before if old != change.after)
+        yield original | {"pedigree": {"ancestors": ancestors, "patches": applied}}
 
 
 def _library(package: str) -> Json:

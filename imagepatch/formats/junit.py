@@ -6,7 +6,8 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from imagepatch.formats.outcomes import Outcome
-from imagepatch.formats.report import Check, RecipeReport, Report, Result
+from imagepatch.formats.report import Check, ImagesReport, RecipeReport, Report, Result
+from imagepatch.formats.rollout_report import RolloutRow
 from imagepatch.support import write_file
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -22,12 +23,9 @@ class Case(NamedTuple):
     text: str
 
 
-def write_junit(report: Report, path: Path) -> None:
+def write_junit(report: Report | ImagesReport, path: Path) -> None:
     """One suite for each recipe. A run that failed never gives a file without a failure or an error."""
-    cases = [*map(_recipe_case, report.recipes), *map(_check_case, report.checks)]
-    if not report.ok and not any(case.tag == "failure" for case in cases):
-        cause = f"{report.error.message}\n{report.error.hint}" if report.error else "the run did not finish"
-        cases.append(Case("imagepatch", "run", "the run finishes", "error", cause.strip()))
+    cases = _cases(report)
     root = Element("testsuites", {"name": "imagepatch", **_counts(cases)})
     for name in dict.fromkeys(case.suite for case in cases):
         members = [case for case in cases if case.suite == name]
@@ -42,6 +40,27 @@ def write_junit(report: Report, path: Path) -> None:
                 SubElement(element, "system-out").text = text
     indent(root)
     write_file(path, tostring(root, encoding="utf-8", xml_declaration=True) + b"\n")
+
+
+def _cases(report: Report | ImagesReport) -> list[Case]:
+    if isinstance(report, Report):
+        cases = [*map(_recipe_case, report.recipes), *map(_check_case, report.checks)]
+    else:
+        cases = [
+            case._replace(suite=f"{_image_name(row)}: {case.suite}")
+            for row in report.images
+            for case in _cases(row)
+        ]
+    if not report.ok and not any(case.tag in ("failure", "error") for case in cases):
+        cause = f"{report.error.message}\n{report.error.hint}" if report.error else "the run did not finish"
+        cases.append(Case("imagepatch", "run", "the run finishes", "error", cause.strip()))
+    return cases
+
+
+def _image_name(row: Report) -> str:
+    if isinstance(row, RolloutRow):
+        return ", ".join(row.services)
+    return row.base.reference if row.base else ""
 
 
 def _suite(recipe: str, platform: str | None) -> str:

@@ -1,18 +1,19 @@
 """The record that an image or environment carries of every patch made to it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.formats.outcomes import Outcome
-from imagepatch.formats.report import Check, Result
+from imagepatch.formats.report import Check, EditReport, PackageChange, Result
 from imagepatch.support import MAX_FILE_BYTES, Files, Kind, real_path, sha256
 
 RECORD_FORMAT = 1
 RECORD_PATH = "/.imagepatch/record.json"
+MAX_RECORDED_FILES = 5_000
 
 
 class RecordedFile(Struct, frozen=True):
@@ -23,6 +24,34 @@ class RecordedFile(Struct, frozen=True):
     after: str | None
     """Content hashes; None where the file does not exist."""
     package: str | None = None
+    differed_from: str | UnsetType = UNSET
+    """The hash in its wheel's RECORD, where `before` was not what had been installed."""
+    mode: Annotated[str, Meta(pattern=r"^0[0-7]{3}$")] | UnsetType = UNSET
+    """Where the recipe asks for one."""
+
+
+def already_differed(path: str) -> str:
+    return f"{path} already differed from its wheel's RECORD before it was patched"
+
+
+class RecordedPackage(PackageChange, kw_only=True):
+    outcome: Outcome
+    path: str = ""
+    """Its dist-info."""
+    contents: str = ""
+    """One hash of its files' paths and hashes. Empty where an earlier entry gives that."""
+    removed: list[str] = []
+    """The metadata of the copies that went."""
+    overwrote: list[RecordedFile] = []
+    """Files of other packages, or of none."""
+
+    def as_edit(self) -> EditReport:
+        return EditReport(
+            file=f"{self.path}/METADATA" if self.path else self.name,
+            outcome=self.outcome,
+            package=f"{self.name} {self.after}" if self.after else self.name,
+            change=PackageChange(**{key: getattr(self, key) for key in PackageChange.__struct_fields__}),
+        )
 
 
 class Allowed(Struct, frozen=True):
@@ -41,13 +70,17 @@ class RecordedRecipe(Struct, kw_only=True):
     name: str
     summary: str = ""
     links: list[str] = []
+    fixes: list[str] | UnsetType = UNSET
     hash: str
     outcome: Outcome
     python: str | None = None
     packages: dict[str, str] = {}
+    env: dict[str, str] | UnsetType = UNSET
+    """The variables that it set, or found set."""
     edits: list[dict[str, Any]] = []
     asserts: list[dict[str, Any]] = []
     allow: list[Allowed] | UnsetType = UNSET
+    installs: list[RecordedPackage] | UnsetType = UNSET
     files: list[RecordedFile] = []
     diff: str = ""
 
@@ -80,6 +113,10 @@ class Record(Struct, kw_only=True):
         for build in self.builds:
             yield from build.recipes
 
+    def installs(self) -> Iterator[RecordedPackage]:
+        """With the uninstalls, oldest first."""
+        return (package for recipe in self.recipes() for package in recipe.installs or ())
+
     def last_applied(self, recipe_hash: str) -> RecordedRecipe | None:
         applied = (each for each in self.recipes() if each.outcome is Outcome.APPLIED)
         return {each.hash: each for each in applied}.get(recipe_hash)
@@ -103,6 +140,11 @@ class Record(Struct, kw_only=True):
         }
 
     def encode(self) -> bytes:
+        if (count := sum(len(recipe.files) for recipe in self.recipes())) > MAX_RECORDED_FILES:
+            raise SurroundingsError(
+                f"the record would list {count:,} files, over the limit of {MAX_RECORDED_FILES:,}",
+                "Build once from the unpatched base, or put the changes in a wheel and `install` it.",
+            )
         content = msgspec.json.format(msgspec.json.encode(self), indent=2) + b"\n"
         if len(content) > MAX_FILE_BYTES:
             raise SurroundingsError(

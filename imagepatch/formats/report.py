@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from imagepatch.formats.outcomes import Excerpt, Outcome
 
@@ -28,6 +28,25 @@ class Check(Struct, frozen=True):
     platform: str | None = None
 
 
+class PackageChange(Struct, kw_only=True, omit_defaults=True):
+    """What an `install` or `uninstall` does."""
+
+    name: str
+    before: list[str]
+    """The version that served; several where that was unclear."""
+    after: str | None
+    wheel: str = ""
+    sha256: str = ""
+
+    def __str__(self) -> str:
+        before = " or ".join(self.before)
+        if not self.after:
+            return f"uninstall {self.name} {before}".rstrip()
+        return f"install {self.name} {self.after}" + (
+            f" over {before}" if before not in ("", self.after) else ""
+        )
+
+
 class EditReport(Struct, kw_only=True):
     file: str
     outcome: Outcome
@@ -35,6 +54,7 @@ class EditReport(Struct, kw_only=True):
     source: str = ""
     """The edit's place in its recipe, as FILE:LINE."""
     package: str = ""
+    change: PackageChange | UnsetType = UNSET
     message: str = ""
     hint: str = ""
     excerpts: list[Excerpt] = []
@@ -44,6 +64,10 @@ class EditReport(Struct, kw_only=True):
     """Why `ran` is not true."""
     lines_not_run: list[int] = []
     """Counted in the finished file."""
+
+    @property
+    def subject(self) -> str:
+        return str(self.change or self.file)
 
 
 class RecipeReport(Struct, kw_only=True):
@@ -55,7 +79,11 @@ class RecipeReport(Struct, kw_only=True):
     summary: str = ""
     links: list[str] = []
     hash: str = ""
+    form: str = ""
+    """The `when` of the form that was used; empty for the recipe's top level."""
     packages: dict[str, str] = {}
+    env: dict[str, str] = {}
+    """The variables that it sets."""
     warnings: list[str] = []
     """What fails nothing, yet may mean that a fix is lacking."""
     platform: str | None = None

@@ -2,9 +2,9 @@
 
 from imagepatch.image.cache import SECTIONS, Cache, parse_size
 from imagepatch.image.derived_image import derive, with_oci_types
-from imagepatch.image.destinations import Destinations, Published, preflight, publish
+from imagepatch.image.destinations import Destinations, preflight, publish, push_untagged
 from imagepatch.image.layers.image_files import ImageFiles
-from imagepatch.image.layers.tar_writer import write_tar
+from imagepatch.image.layers.tar_writer import stream_tar, write_tar
 from imagepatch.image.location import InEngine, InRegistry, parse_location
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.platforms import runs_on
@@ -25,7 +25,6 @@ __all__ = [
     "ImageFiles",
     "InEngine",
     "InRegistry",
-    "Published",
     "Reference",
     "Repository",
     "Source",
@@ -39,7 +38,9 @@ __all__ = [
     "parse_size",
     "preflight",
     "publish",
+    "push_untagged",
     "runs_on",
+    "stream_tar",
     "with_oci_types",
     "write_tar",
 ]

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from platformdirs import user_cache_path
 
 from imagepatch.errors import UsageError
-from imagepatch.support import Progress, opened_folder, replacing, sha256
+from imagepatch.support import Progress, byte_count, opened_folder, replacing, sha256
 
 DEFAULT_LIMIT = "1G"
 SECTIONS = {
@@ -29,7 +29,7 @@ SECTIONS = {
     "listings": "what each layer holds",
     "verified": "which blob inflates to which layer",
     "engine": "what is known of the engine's images",
-    "wheels": "downloads for `pypi:` locations",
+    "wheels": "downloads for `pypi:` locations and `install`",
 }
 BLOBS, TEXTS, LISTINGS, VERIFIED, ENGINE, WHEELS = SECTIONS
 
@@ -52,10 +52,10 @@ class Stored(NamedTuple):
 
 def parse_size(text: str, source: str) -> int:
     """Bytes from text such as `500M` or `2GiB`. `source` names the setting in the error."""
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *(?:([KMGT])I?)?B?", text.strip().upper())
-    if not match:
-        raise UsageError(f"{source} is `{text}`, which is no size", "Write one such as 500M or 2G.")
-    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+    try:
+        return byte_count(" ".join(text.split()))
+    except ValueError:
+        raise UsageError(f"{source} is `{text}`, which is no size", "Write one such as 500M or 2G.") from None
 
 
 class Cache:
@@ -66,6 +66,8 @@ class Cache:
         limit = os.environ.get("IMAGEPATCH_CACHE_LIMIT") or DEFAULT_LIMIT
         self.limit = parse_size(limit, "IMAGEPATCH_CACHE_LIMIT")
         self.write_error: OSError | None = None
+        self.wants_large_hashes = False
+        """Whether a scan also hashes the files that are too large to read, which spares a second pass."""
         self._has_warned = self._has_grown = False
         self._takes_turns = True
         self._unpruned_bytes = 0

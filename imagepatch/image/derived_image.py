@@ -1,26 +1,19 @@
 """A base plus one layer. The same input gives the same digest on any machine, at any time."""
 
+import hashlib
 import json
-import posixpath
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from imagepatch.errors import CheckError
 from imagepatch.image.layers.member import WHITEOUT, encode_name
-from imagepatch.image.layers.tar_writer import stored_gzip, write_tar
+from imagepatch.image.layers.tar_writer import stored_gzip, stream_tar
 from imagepatch.image.manifests import encode_json
-from imagepatch.image.model import (
-    DOCKER_CONFIG,
-    DOCKER_MANIFEST,
-    OCI_CONFIG,
-    OCI_MANIFEST,
-    Descriptor,
-    HeldBlobs,
-    Image,
-)
-from imagepatch.support import Change, Changes, Entry, Files, Kind, parents, sha256
+from imagepatch.image.model import DOCKER_CONFIG, DOCKER_MANIFEST, OCI_CONFIG, OCI_MANIFEST, Descriptor, Image
+from imagepatch.image.stores.source import HeldBlobs
+from imagepatch.support import Change, Changes, Entry, Files, Kind, Packed, normal_path, parents
 
 DOCKER_LAYER = "application/vnd.docker.image.rootfs.diff.tar.gzip"
 OCI_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
@@ -46,11 +39,18 @@ def derive(
     labels: Mapping[str, str],
     comment: str,
     repository: str | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Image:
-    """`files` and `repository` are the base's. Its config changes only in `rootfs`, `history` and labels."""
-    tar = write_tar(_layer_members(files, changes))
-    blob = stored_gzip(tar)
-    settings = _config(base, sha256(tar), labels, comment)
+    """`files` and `repository` are the base's. The config gets a layer, its history, `labels` and `env`."""
+    members = _layer_members(files, changes)
+
+    def tar() -> Iterator[bytes]:
+        return stream_tar((path, entry, change.chunks()) for path, entry, change in members)
+
+    diff_id, digest, size = _measured(tar())
+    settings = _config(base, diff_id, labels, comment)
+    if env:
+        _set_variables(settings, env)
     _name_the_base((settings.get("config") or {}).get("Labels"), base, repository)
     raw_config = encode_json(settings)
 
@@ -61,12 +61,27 @@ def derive(
         "mediaType" not in manifest and config_type == DOCKER_CONFIG
     )
     config = Descriptor.of(config_type or (DOCKER_CONFIG if is_docker else OCI_CONFIG), raw_config)
-    layer = Descriptor.of(DOCKER_LAYER if is_docker else OCI_LAYER, blob)
+    layer = Descriptor(DOCKER_LAYER if is_docker else OCI_LAYER, digest, size)
     # `data` and `urls` would still give the old config.
     kept = {key: value for key, value in manifest["config"].items() if key not in ("data", "urls")}
     manifest["config"] = kept | config.to_json()
     manifest["layers"] = [*(manifest["layers"] or ()), layer.to_json()]
-    return Image(encode_json(manifest), raw_config, HeldBlobs([blob, raw_config], base.blobs))
+    blobs = HeldBlobs([Packed.of(raw_config), Packed(size, digest, lambda: stored_gzip(tar()))], base.blobs)
+    return Image(encode_json(manifest), raw_config, blobs)
+
+
+def _measured(tar: Iterator[bytes]) -> tuple[str, str, int]:
+    """A layer's diff ID, digest and size, in one pass."""
+    tar_hash, blob_hash, size = hashlib.sha256(), hashlib.sha256(), 0
+
+    def hashed(chunk: bytes) -> bytes:
+        tar_hash.update(chunk)
+        return chunk
+
+    for chunk in stored_gzip(map(hashed, tar)):
+        blob_hash.update(chunk)
+        size += len(chunk)
+    return f"sha256:{tar_hash.hexdigest()}", f"sha256:{blob_hash.hexdigest()}", size
 
 
 def with_oci_types(image: Image) -> Image:
@@ -103,17 +118,24 @@ def _config(base: Image, diff_id: str, labels: Mapping[str, str], comment: str) 
     return config
 
 
-def _layer_members(files: Files, changes: Changes) -> list[tuple[str, Entry, bytes]]:
-    members: dict[str, tuple[Entry, bytes]] = {}
+def _set_variables(config: dict[str, Any], env: Mapping[str, str]) -> None:
+    """As `ENV` does: a variable keeps its place, and a new one comes last."""
+    settings = config["config"] = config.get("config") or {}
+    entries = {str(entry).partition("=")[0]: entry for entry in settings.get("Env") or ()}
+    settings["Env"] = list((entries | {name: f"{name}={value}" for name, value in env.items()}).values())
+
+
+def _layer_members(files: Files, changes: Changes) -> list[tuple[str, Entry, Change]]:
+    members: dict[str, tuple[Entry, Change]] = {}
     for path, change in changes.items():
         old = files.stat(path)
         if change.content is not None:
             _check_writable(path, old)
-            members[path] = (_file_entry(old, change.content, change.mode), change.content)
+            members[path] = (_file_entry(old, change), change)
         elif old is not None and not any(changes.get(folder) == Change(None) for folder in parents(path)):
-            members[_whiteout_of(path)] = (Entry(Kind.FILE, 0o600, mtime=_NEW_MTIME), b"")
+            members[_whiteout_of(path)] = (Entry(Kind.FILE, 0o600, mtime=_NEW_MTIME), Change(b""))
     for folder in sorted({folder for path in members for folder in parents(path)}):
-        members[folder] = (_folder_entry(files, changes, folder), b"")
+        members[folder] = (_folder_entry(files, changes, folder)._replace(size=0), Change(b""))
         members.pop(_whiteout_of(folder), None)  # a folder replaces a deleted file by itself
     return [
         (path, *members[path]) for path in sorted(members, key=lambda path: encode_name(path).split(b"/"))
@@ -132,7 +154,7 @@ def _refuse(path: str, reason: str) -> CheckError:
 
 
 def _check_writable(path: str, old: Entry | None) -> None:
-    if path != "/" + posixpath.normpath(path).lstrip("/") or "\0" in path:
+    if path != normal_path(path) or "\0" in path:
         raise _refuse(path, "it is not a plain absolute path")
     if "/" + _WHITEOUT in path:
         raise _refuse(path, f"a name that starts with `{_WHITEOUT}` means a deletion")
@@ -142,15 +164,16 @@ def _check_writable(path: str, old: Entry | None) -> None:
         raise _refuse(path, "the image has a folder there")
 
 
-def _file_entry(old: Entry | None, content: bytes, mode: int | None) -> Entry:
+def _file_entry(old: Entry | None, change: Change) -> Entry:
     """Caches such as bytecode trust a file that keeps its size and time, so the time must move.
 
     The step depends on the content, because a cache on a volume may have seen another patch of this file.
     """
     if old is None or old.kind is not Kind.FILE:
         old = Entry(Kind.FILE)
-    mtime = max(old.mtime, _NEW_MTIME) + 1 + zlib.crc32(content) % 3600
-    return _portable(old)._replace(mode=mode or old.mode, mtime=mtime)
+    step = zlib.crc32(change.packed.digest.encode() if change.packed else change.content or b"")
+    mtime = max(old.mtime, _NEW_MTIME) + 1 + step % 3600
+    return _portable(old)._replace(mode=change.mode or old.mode, mtime=mtime, size=change.size)
 
 
 def _folder_entry(files: Files, changes: Changes, path: str) -> Entry:

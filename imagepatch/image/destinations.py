@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
+from imagepatch.formats import ImageReport
 from imagepatch.image.location import InArchive, InLayout, parse_location
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.platforms import make_index
@@ -16,7 +16,7 @@ from imagepatch.image.stores.docker_archive import ArchiveWriter
 from imagepatch.image.stores.oci_layout import LayoutWriter
 from imagepatch.image.stores.registry.repository import RegistryWriter
 from imagepatch.image.stores.source import Source
-from imagepatch.image.stores.writer import MAX_CLASSIC_LAYERS, Content, Move, Writer, is_complete
+from imagepatch.image.stores.writer import MAX_CLASSIC_LAYERS, Content, Move, Writer
 
 GHCR_LAYER_BYTES = 10**10
 MOVED = "Already moved to the new image"
@@ -28,9 +28,9 @@ UNREAD = "Could not be read back, so may have moved"
 class Destinations:
     tags: Sequence[str]
     push: bool
-    load: bool
-    output: str | None
-    default_name: str
+    load: bool = False
+    output: str | None = None
+    default_name: str = ""
 
     @property
     def to_engine(self) -> bool:
@@ -47,6 +47,11 @@ class Destinations:
     @property
     def names(self) -> list[Reference]:
         return list(dict.fromkeys(parse_reference(tag).tagged() for tag in self.tags))
+
+    @property
+    def repository(self) -> Reference | None:
+        """The first that is pushed to."""
+        return self.names[0] if self.push and self.tags else None
 
     @property
     def files(self) -> InLayout | InArchive | None:
@@ -95,20 +100,8 @@ class Destinations:
         return writers
 
 
-class Published(NamedTuple):
-    references: list[str]
-    digest: str | None
-    id: str | None
-    pinned: list[str]
-
-
 def preflight(stores: Stores, destinations: Destinations, source: Source, adds_layer: bool = True) -> None:
-    """Fail now on what would fail after the long work. Without `adds_layer` the very digest must be kept."""
-    if not adds_layer and not is_complete(source):
-        raise SurroundingsError(
-            f"{source.reference} lacks parts of its index, so it cannot be published under its digest",
-            "Read it from its registry, or from a copy made with `skopeo copy --all`.",
-        )
+    """Fail now on what would fail after the long work."""
     home = source.mount_from and source.mount_from.registry
     largest = max((layer.size for image in source.images for layer in image.layers), default=0)
     if (
@@ -135,8 +128,8 @@ def publish(
     images: Sequence[Image],
     destinations: Destinations,
     attach: Callable[[Sequence[Reference], Descriptor], None] | None = None,
-    announce: Callable[[Published], None] | None = None,
-) -> Published:
+    announce: Callable[[ImageReport], None] | None = None,
+) -> ImageReport:
     """`attach` adds what refers to the pushed content, before any name moves.
 
     `announce` is called the moment that all have moved, since even the clean-up can be interrupted.
@@ -150,7 +143,7 @@ def publish(
             names = list(dict.fromkeys(name for move in moves for name in move.names))
             image_id = moves[-1].engine_id or (images[0].config_digest if len(images) == 1 else None)
             pinned = [f"{name}@{moves[0].digest}" for name in destinations.names if destinations.push]
-            published = Published(names, moves[0].digest, image_id, pinned)
+            published = ImageReport(names, moves[0].digest, image_id, pinned)
             if attach:
                 attach(destinations.names, content.root[0])
             states = {_label(move): NOT_MOVED for move in moves}
@@ -162,6 +155,13 @@ def publish(
         error.add_note(_account(states))
         raise
     return published
+
+
+def push_untagged(stores: Stores, source: Source, image: Image, repository: Reference) -> None:
+    """By digest alone: the moves that would give it a name are not made."""
+    if source.not_portable:
+        raise source.not_portable
+    list(RegistryWriter(stores.registries, [repository]).stage(Content(source, image, [image]), ExitStack()))
 
 
 def _content(stores: Stores, source: Source, images: Sequence[Image], takes_index: bool) -> Content:

@@ -1,8 +1,7 @@
 """An image as an immutable value: a manifest, a config and a way to open a blob."""
 
-import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,18 +49,6 @@ def chunks_of(reader: Reader) -> Iterator[bytes]:
 class Blobs(Protocol):
     def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
         """Stream a blob as stored, from any thread. The caller checks its digest."""
-
-
-class HeldBlobs:
-    """Blobs in memory, in front of a store for the rest."""
-
-    def __init__(self, contents: Iterable[bytes], rest: Blobs) -> None:
-        self._contents = {sha256(content): content for content in contents}
-        self._rest = rest
-
-    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
-        content = self._contents.get(descriptor.digest)
-        return self._rest.open_blob(descriptor) if content is None else io.BytesIO(content)
 
 
 @dataclass(frozen=True)

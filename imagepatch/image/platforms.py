@@ -99,6 +99,12 @@ def _image_entries(index: Index, fetch: Fetch, seen: set[str], depth: int) -> It
             yield from _image_entries(nested, fetch, seen, depth + 1)
 
 
+def architectures_in(index: Index) -> dict[str, str]:
+    """By digest. It is empty for an entry that names none, such as a nested index."""
+    entries = filter(_is_runnable, index.manifests or ())
+    return {entry.digest: f"{_platform_of(entry)}/".split("/")[1] for entry in entries}
+
+
 def select_platforms(index: Index, platform: str, fetch: Fetch) -> list[bytes]:
     """The raw manifest for a platform, or one for each platform that the store holds when it is `all`."""
     entries = list(_image_entries(index, fetch, set(), 0))

@@ -2,8 +2,12 @@
 
 import posixpath
 
-from imagepatch.plan.diff_paths import better_strip
-from imagepatch.python_env import Environment, Missing, find_named, is_folder, other_copies
+from packaging.utils import canonicalize_name
+
+from imagepatch.formats import Outcome
+from imagepatch.plan.edits.diff_paths import better_strip
+from imagepatch.plan.edits.many_files import Selection
+from imagepatch.python_env import Environment, Missing, find_named, is_folder, other_copies, site_folders
 from imagepatch.recipe import Patch, Recipe, Write
 from imagepatch.support import parents
 
@@ -12,6 +16,11 @@ def why_absent(recipe: Recipe, environment: Environment) -> str | None:
     """New files say nothing of whether the recipe applies, unless there is nowhere to put them."""
     if recipe.requires and all(environment.distributions(each.package) for each in recipe.requires):
         return None  # The recipe is for this image, so its paths are wrong.
+    if any(package.version for package in recipe.packages):
+        has_python = any(importer.path.install_folder for importer in environment.importers)
+        return None if has_python else "nothing here is a Python to install packages for"
+    if any(environment.distributions(package.name) for package in recipe.packages):
+        return None
     diffs = (diff for step in recipe.edits if isinstance(step.edit, Patch) for diff in step.edit.diffs)
     if any(better_strip(diff, environment) is not None for diff in diffs):
         return None
@@ -19,8 +28,10 @@ def why_absent(recipe: Recipe, environment: Environment) -> str | None:
         file
         for step in recipe.edits
         for file in step.files
-        if not isinstance(step.edit, Write) or step.edit.overwrites
+        if not isinstance(edit := step.on(file).edit, Write) or edit.overwrites
     ]
+    if any(Selection(step.spread, environment).copies for step in recipe.edits if step.spread):
+        return None
     if existing:
         is_absent = not any(_has_owner(environment, file) for file in existing)
     else:
@@ -31,6 +42,48 @@ def why_absent(recipe: Recipe, environment: Environment) -> str | None:
         )
     names = ", ".join((existing or recipe.edited_files)[:3])
     return f"nothing here provides {names}" if is_absent else None
+
+
+def lacks_for_addition(recipe: Recipe, environment: Environment) -> tuple[Outcome, str] | None:
+    """What only adds would fit anywhere. Without `requires`, the packages that it adds to say where.
+
+    It is `missing` where they cannot say: a package to install may be an upgrade, or a new dependency.
+    """
+    edits = {file: step.on(file).edit for step in recipe.edits for file in step.files}
+    new = [file for file, edit in edits.items() if isinstance(edit, Write) and not edit.overwrites]
+    installs = any(package.version for package in recipe.packages)
+    only_adds = installs or (len(new) == len(edits) and not recipe.packages)
+    if recipe.requires or recipe.includes or not only_adds or any(step.spread for step in recipe.edits):
+        return None
+    owned = [file for file in edits if file not in new or _is_for_a_package(file, new)]
+    names = [package.name for package in recipe.packages]
+    if any(map(environment.distributions, names)) or any(_has_owner(environment, file) for file in owned):
+        return None
+    tops = [file.partition("/")[0] or file for file in owned]
+    lack = " or ".join(dict.fromkeys([*names, *tops]))
+    is_open = {*map(canonicalize_name, tops)} <= {*map(canonicalize_name, names)}
+    if not (environment.interpreter or site_folders(environment.files)):
+        lack, is_open = "Python", any(_has_owner(environment, file) for file in new)
+    if lack and is_open:
+        return Outcome.MISSING, f"the image has no {lack}, and no `requires` says if the recipe is for it"
+    return (Outcome.INAPPLICABLE, f"the image has no {lack}") if lack else None
+
+
+def lacks_for_recipe(recipe: Recipe, environment: Environment) -> tuple[Outcome, str] | None:
+    """The code that it changes, or else what it adds to."""
+    reason = why_absent(recipe, environment)
+    return (Outcome.INAPPLICABLE, reason) if reason else lacks_for_addition(recipe, environment)
+
+
+def why_not_meant(recipe: Recipe, environment: Environment) -> str | None:
+    """Whether it changes code or adds some, the tree has nothing that the recipe is for."""
+    lack = lacks_for_recipe(recipe, environment)
+    return lack[1] if lack and lack[0] is Outcome.INAPPLICABLE else None
+
+
+def _is_for_a_package(file: str, new: list[str]) -> bool:
+    top, slash, _ = file.partition("/")
+    return bool(top and slash) and f"{top}/__init__.py" not in new
 
 
 def lacks_metadata(environment: Environment, package: str) -> bool:

@@ -9,7 +9,7 @@ from imagepatch.rewrite import Finding
 MAX_ENTRIES_SHOWN = 10
 
 
-def not_allowed(findings: Sequence[Finding], entries: Sequence[Allow], file: str) -> Finding | None:
+def not_allowed(findings: Sequence[Finding], entries: Sequence[Allow], file: str = "") -> Finding | None:
     """The others as one, with the entries that would cover them."""
     left = [each for each in findings if not each.key or each.key not in {one.finding for one in entries}]
     if not left:
@@ -18,7 +18,8 @@ def not_allowed(findings: Sequence[Finding], entries: Sequence[Allow], file: str
     if keys := [each.key for each in left if each.key][:MAX_ENTRIES_SHOWN]:
         lines += ["If the code does work like this, add to the recipe:", "allow:"]
         for key in keys:
-            lines += [f"  - finding: {_quoted(key)}", f"    file: {_quoted(file)}", '    reason: ""']
+            place = [f"    file: {_quoted(file)}"] if file else []
+            lines += [f"  - finding: {_quoted(key)}", *place, '    reason: ""']
         lines.append("Say in `reason` why it is safe.")
     message = "; ".join(dict.fromkeys(each.message for each in left))
     return Finding(message, "\n".join(lines), tuple(one for each in left for one in each.excerpts))

@@ -25,8 +25,8 @@ from imagepatch.recipe import (
     passed_over,
     side_by_side,
 )
-from imagepatch.rewrite import same_tree, unified_diff
-from imagepatch.support import MemoryFiles
+from imagepatch.rewrite import Delete, Insert, Replace, ReplaceText, same_tree, unified_diff
+from imagepatch.support import Glob, MemoryFiles
 
 _SITE = "/example/site-packages"
 
@@ -61,10 +61,11 @@ def check_recipes(names: Sequence[str], checks: list[Check]) -> None:
 
 
 def _run_examples(recipe: Recipe) -> Iterator[Check]:
-    if not recipe.document.examples:
+    examples = [(form, example) for form in recipe.all_forms for example in form.document.examples]
+    if not examples:
         yield Check("static", recipe.name, "examples", Result.NOT_RUN, "the recipe has none")
-    for example in recipe.document.examples:
-        problem = _problem(recipe, example)
+    for form, example in examples:
+        problem = _problem(form, example)
         result = Result.FAILED if problem else Result.PASSED
         yield Check("static", recipe.name, f"example at {example.origin.at()}", result, problem or "")
 
@@ -72,7 +73,7 @@ def _run_examples(recipe: Recipe) -> Iterator[Check]:
 def _problem(recipe: Recipe, example: Example) -> str | None:
     file = recipe.file_of(example)
     path = file if file.startswith("/") else f"{_SITE}/{file}"
-    narrowed = _narrowed(recipe, file, optional=example.outcome == "skipped")
+    narrowed = _narrowed(recipe, file, example.outcome)
 
     def plan_on(content: bytes | None) -> Plan:
         # A neighbour keeps the folder of a file that is not there yet.
@@ -96,19 +97,29 @@ def _problem(recipe: Recipe, example: Example) -> str | None:
     return None
 
 
-def _narrowed(recipe: Recipe, file: str, *, optional: bool) -> Recipe:
+def _narrowed(recipe: Recipe, file: str, outcome: str | None) -> Recipe:
     """The recipe and its includes as far as they concern one file. An example has no packages or versions."""
     recipes = list(recipe.with_includes())
-    on_file = all(isinstance(each, FileAssertion) and each.file == file for each in recipe.fixed_when)
+    optional, keeps_count = outcome == "skipped", outcome in ("present", "mismatch")
+    on_file = all(isinstance(each, FileAssertion) and _is_about(each, file) for each in recipe.fixed_when)
     allow = [entry for each in recipes for entry in each.document.allow]
     return Recipe(
-        structs.replace(recipe.document, allow=allow, optional=optional and recipe.document.optional),
-        edits=tuple(_only(step, file) for each in recipes for step in each.edits if file in step.files),
-        asserts=tuple(assertion for each in recipes for assertion in each.asserts if assertion.file == file),
+        structs.replace(recipe.document, env={}, allow=allow, optional=optional and recipe.document.optional),
+        edits=tuple(
+            _only(step, file, keeps_count) for each in recipes for step in each.edits if step.covers(file)
+        ),
+        asserts=tuple(
+            assertion for each in recipes for assertion in each.asserts if _is_about(assertion, file)
+        ),
         requires=(),
         fixed_when=recipe.fixed_when if on_file else (),
         is_for_example=True,
     )
+
+
+def _is_about(assertion: FileAssertion, file: str) -> bool:
+    """What a glob `has` may be in another of its files."""
+    return assertion.file == file or (assertion.assertion.lacks and Glob(assertion.file).matches(file))
 
 
 def _creates_file(step: Step) -> bool:
@@ -117,8 +128,11 @@ def _creates_file(step: Step) -> bool:
     return isinstance(step.edit, Write) and step.edit.overwrites is None
 
 
-def _only(step: Step, file: str) -> Step:
+def _only(step: Step, file: str, keeps_count: bool) -> Step:
+    """A `count` is over all of a glob's files, so in one of them it holds only if the example tests it."""
     if not isinstance(step.edit, Patch):
-        return step
+        if step.spread and not keeps_count and isinstance(step.edit, Replace | Delete | Insert | ReplaceText):
+            step = replace(step, edit=replace(step.edit, count="all"))
+        return step.on(file, getattr(step.edit, "count", "all"))
     diffs = tuple(diff for diff in step.edit.diffs if file in (diff.old_path, diff.new_path))
     return replace(step, edit=Patch(diffs), files=(file,))

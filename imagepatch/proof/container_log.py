@@ -26,6 +26,8 @@ class ContainerLog:
         self._variables = variables
         self._lock = threading.Lock()
         self.size = 0
+        self.warning = ""
+        """For each check that keeps this log."""
 
     def write(self, chunk: bytes) -> None:
         with self._lock:

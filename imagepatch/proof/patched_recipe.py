@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from imagepatch.python_env import Launch
@@ -10,7 +10,7 @@ from imagepatch.recipe import Probe, Smoke
 
 Level = Literal["all", "cpu", "static"]
 ImageLoader = Callable[[], AbstractContextManager[str]]
-"""Makes an image available in the engine, and gives its name there."""
+"""Makes an image available to the runner, and gives its name there."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,15 @@ class PatchedRecipe:
     launch: Launch
     base: ImageLoader | None = None
     """Its own base, in an image that several builds have patched."""
+    variables: frozenset[str] = frozenset()
+    """Those that recipes set."""
+
+    @property
+    def unpatched(self) -> "PatchedRecipe":
+        """For a run on the base, which must keep its own values of them."""
+        env = {name: value for name, value in self.launch.env.items() if name not in self.variables}
+        interpreter = None if "PATH" in self.variables else self.interpreter
+        return replace(self, launch=replace(self.launch, env=env), interpreter=interpreter)
 
     @property
     def python(self) -> str:

@@ -4,10 +4,12 @@ import os
 import re
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -18,6 +20,10 @@ from imagepatch.proof.variables import Variables
 KEPT_RUNS = 50
 KEPT_BYTES = 1 << 30
 _UNREACHED = "the run ended before it"
+
+Draft = dict[int, dict[str, Any]]
+"""Changes to the fields of checks, by index, that do not count yet."""
+_draft: ContextVar[Draft | None] = ContextVar("draft", default=None)
 
 
 class Results:
@@ -41,9 +47,32 @@ class Results:
         self.checks.append(check)
         return CheckResult(self, len(self.checks) - 1)
 
+    def check(self, index: int) -> Check:
+        return replace(self.checks[index], **(_draft.get() or {}).get(index, {}))
+
+    def change(self, index: int, **fields: Any) -> None:
+        if (draft := _draft.get()) is None:
+            self.checks[index] = replace(self.checks[index], **fields)
+        else:
+            draft.setdefault(index, {}).update(fields)
+
+    @contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """Only this thread sees its changes, until they are adopted."""
+        draft: Draft = {}
+        token = _draft.set(draft)
+        try:
+            yield draft
+        finally:
+            _draft.reset(token)
+
+    def adopt(self, draft: Draft) -> None:
+        for index, fields in draft.items():
+            self.change(index, **fields)
+
     @property
     def has_failure(self) -> bool:
-        return any(check.result is Result.FAILED for check in self.checks[self._first :])
+        return any(self.check(n).result is Result.FAILED for n in range(self._first, len(self.checks)))
 
     def explain_unreached(self) -> None:
         for index, check in enumerate(self.checks):
@@ -56,16 +85,16 @@ class Results:
         if not ran:
             return
         path = self._log_folder / f"{ran[0].index}-{re.sub(r'[^A-Za-z0-9.]+', '-', name)[:100]}.log"
-        log, remark = None, ""
+        log, remark = None, output.warning and f"\nwarning: {output.warning}"
         try:
             self._log_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with path.open("w", encoding="utf-8", newline="") as file:
                 file.writelines(output.masked())
             log = str(path)
         except OSError as error:
-            remark = f"\nThe full log could not be kept in {path}: {error.strerror}"
+            remark += f"\nThe full log could not be kept in {path}: {error.strerror}"
         for entry in ran:
-            self.checks[entry.index] = replace(entry.check, log=log, detail=entry.check.detail + remark)
+            self.change(entry.index, log=log, detail=(entry.check.detail + remark).removeprefix("\n"))
         self._remove_old_logs()
 
     def _remove_old_logs(self) -> None:
@@ -88,17 +117,20 @@ class CheckResult:
 
     @property
     def check(self) -> Check:
-        return self.results.checks[self.index]
+        return self.results.check(self.index)
 
     @property
     def is_due(self) -> bool:
         return self.check.detail == _UNREACHED
 
+    def has_passed(self) -> bool:
+        return self.check.result is Result.PASSED
+
     def succeed(self, detail: str = "") -> None:
-        self.results.checks[self.index] = replace(self.check, result=Result.PASSED, detail=detail)
+        self.results.change(self.index, result=Result.PASSED, detail=detail)
 
     def fail(self, detail: str) -> None:
-        self.results.checks[self.index] = replace(self.check, result=Result.FAILED, detail=detail)
+        self.results.change(self.index, result=Result.FAILED, detail=detail)
 
     def conclude(self, failure: str | None) -> None:
         if failure is None:

@@ -49,14 +49,22 @@ class Variables(SettingReader):
         self._placeholders: dict[str, str] = {}
 
     def value_of(self, name: str, place: str) -> str | None:
-        """A value is a secret unless it looks like a plain setting, and so do its name and its place."""
         value = self._environ.get(name)
-        if value and not (_PLAIN_VALUE.fullmatch(value) and _is_plain_use(name, place)):
-            for secret in (value, *_secrets_within(value)):
-                self._remember(name, secret)
+        self.learn(name, value or "", place)
         return value
 
-    def _remember(self, name: str, value: str) -> None:
+    def learn(self, name: str, value: str, place: str = "") -> None:
+        """A value is a secret unless it looks like a plain setting, and so do its name and its place."""
+        if value and not (_PLAIN_VALUE.fullmatch(value) and _is_plain_use(name, place)):
+            for secret in (value, *_secrets_within(value)):
+                self.remember(name, secret)
+
+    def is_secret(self, name: str, value: str) -> bool:
+        """Whether a variable's value must not be stored, wherever it came from."""
+        is_named_so = _SECRET_NAME.search(name) and not _PLAIN_VALUE.fullmatch(value)
+        return bool(is_named_so or _secrets_within(value) or self.mask(value) != value)
+
+    def remember(self, name: str, value: str) -> None:
         raw = os.fsencode(value)
         spellings = {
             value,
@@ -81,7 +89,8 @@ class Variables(SettingReader):
         text = _TERMINAL_CODES.sub("", text)
         if not self._placeholders:
             return text
-        known = {**self._placeholders, **{shown: shown for shown in self._placeholders.values()}}
+        known = dict(self._placeholders)
+        known |= {shown: shown for shown in known.values()}
         patterns = (
             re.escape(value) if len(value) >= SHORT_VALUE else rf"(?<![\w.]){re.escape(value)}(?!\w|\.\w)"
             for value in sorted(known, key=len, reverse=True)
@@ -91,5 +100,6 @@ class Variables(SettingReader):
     def mask_unfinished(self, text: str) -> str:
         """Like `mask`, for text that is still being written: an end that could begin a secret is left off."""
         text = self.mask(text)
-        starts = (value[:size] for value in self._placeholders for size in range(SHORT_VALUE, len(value)))
+        known = list(self._placeholders)  # Another thread may add to it.
+        starts = (value[:size] for value in known for size in range(SHORT_VALUE, len(value)))
         return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))

@@ -14,6 +14,15 @@ UNCHECKED_HASH = 0b01
 
 def bytecode_of(environment: Environment, paths: Collection[str], names: Iterable[str] = ()) -> set[str]:
     """Old bytecode wins when its source keeps its size and time, and always when it is unchecked."""
+    places = (place for place in map(environment.locate, names) if isinstance(place, Found))
+    links = {place.imported_as for place in places if place.imported_as and place.path in paths}
+    return bytecode_beside(
+        environment, links.union(paths, *(_spellings(environment, path) for path in paths))
+    )
+
+
+def bytecode_beside(environment: Environment, spellings: Iterable[str]) -> set[str]:
+    """Of sources that are imported by these very paths."""
     files = environment.files
     prefixes = {
         start.process.absolute(prefix)
@@ -22,9 +31,7 @@ def bytecode_of(environment: Environment, paths: Collection[str], names: Iterabl
         if prefix
     }
     found: set[str] = set()
-    places = (place for place in map(environment.locate, names) if isinstance(place, Found))
-    links = {place.imported_as for place in places if place.imported_as and place.path in paths}
-    for spelling in links.union(paths, *(_spellings(environment, path) for path in paths)):
+    for spelling in spellings:
         folder, name = posixpath.split(spelling)
         if name.endswith(".py"):
             for cache in (f"{folder}/__pycache__", *(prefix + folder for prefix in prefixes)):
@@ -45,6 +52,16 @@ def stale_bytecode(environment: Environment, path: str, names: Iterable[str] = (
         if any(tag in posixpath.basename(compiled) for tag in tags)
         and _outlives(environment.files, compiled, path)
     ]
+
+
+def unchecked_bytecode_in(files: Files, folder: str) -> list[str]:
+    """The names in its __pycache__ that run whatever the source holds. Only an image shows that cheaply."""
+    if not hasattr(files.base if isinstance(files, Overlay) else files, "layer_of"):
+        return []
+    entries = {
+        name: files.stat(f"{folder}/__pycache__/{name}") for name in files.list(f"{folder}/__pycache__")
+    }
+    return [name for name, entry in entries.items() if entry and entry.head[4:5] == bytes([UNCHECKED_HASH])]
 
 
 def _outlives(files: Files, compiled: str, source: str) -> bool:

@@ -15,7 +15,15 @@ from imagepatch.python_env.imports.import_path import ImportPath
 from imagepatch.python_env.imports.importer import Importer, Resolution, module_name
 from imagepatch.python_env.imports.installation import Installation, installations_of
 from imagepatch.python_env.launch import Launch
-from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, entry_at, is_file, is_free, resolved, site_folders
+from imagepatch.python_env.lookup import (
+    SITE_FOLDER_NAMES,
+    entry_at,
+    is_file,
+    is_folder,
+    is_free,
+    resolved,
+    site_folders,
+)
 from imagepatch.python_env.metadata.distributions import (
     Distribution,
     installed,
@@ -47,6 +55,8 @@ class Missing:
     """Where it may have moved."""
     new_path: str | None = None
     """Where a new file of this name would go; None when one could not be imported."""
+    instead: str | None = None
+    """The real path of a file that the same import finds, such as a package or a compiled module."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,14 @@ class Environment:
             places = [(start, site) for start in self.starts for site in sites or [None]]
         paths = (ImportPath(self.files, start, self._account, where) for start, where in places)
         return [Importer(self.files, path) for path in paths]
+
+    @property
+    def import_folders(self) -> list[str]:
+        """Those on any importer's path, by real path."""
+        entries = (entry for importer in self.importers for entry in importer.path.entries)
+        return list(
+            dict.fromkeys(real_path(self.files, each) for each in entries if is_folder(self.files, each))
+        )
 
     @property
     def interpreter(self) -> str | None:
@@ -201,7 +219,9 @@ class Environment:
     def _missing(self, file: str, answers: list[Resolution]) -> Missing:
         if instead := next((answer.instead for answer in answers if answer.instead), None):
             reason = f"Python imports {instead} in place of {file}"
-            return Missing(reason, [instead] if is_file(self.files, instead) else [])
+            if not is_file(self.files, instead):
+                return Missing(reason)
+            return Missing(reason, [instead], instead=resolved(self.files, instead))
         top = file.partition("/")[0]
         holding = [answer for answer in answers if answer.package]
         new_paths = {

@@ -1,19 +1,22 @@
 """What must change along with a file: its bytecode goes, and its RECORD row follows it."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from imagepatch.python_env.bytecode import bytecode_of
 from imagepatch.python_env.environment import Environment
-from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, is_folder, names_in
+from imagepatch.python_env.lookup import SITE_FOLDER_NAMES, names_in
 from imagepatch.python_env.metadata.wheel_record import WheelRecord
-from imagepatch.support import Change, Changes, parents, real_path
+from imagepatch.support import Change, Changes, parents
 
 
 def with_implied_changes(
-    environment: Environment, changes: Changes, names: Sequence[str] = ()
+    environment: Environment, changes: Changes, names: Sequence[str] = (), removed: Sequence[str] = ()
 ) -> dict[str, Change]:
-    """`environment` is of the tree before the changes. `names` are the files as recipes name them."""
+    """`environment` is of the tree before the changes. `names` are the files as recipes name them.
+
+    The bytecode of the paths in `removed` will never come back, so its rows go too.
+    """
     files = environment.files
     result = dict.fromkeys(sorted(bytecode_of(environment, changes, names)), Change(None))
     result |= changes
@@ -25,28 +28,31 @@ def with_implied_changes(
         else:
             for record in records:
                 record.update(path, change.content)
+    for record in records if removed else ():
+        record.forget_bytecode({path for path in removed if changes.get(path) == Change(None)})
     for record, content in zip(records, before, strict=True):
         if record.path and record.content != content:
             result[record.path] = Change(record.content)
     return result
 
 
-def _records(environment: Environment, changes: Changes) -> list[WheelRecord]:
+def dist_infos_near(environment: Environment, paths: Iterable[str]) -> list[str]:
     """Those beside the files. A script, which lies outside every site folder, may be in any of them."""
     files = environment.files
     folders: set[str] = set()
-    for path in changes:
-        if site := next((folder for folder in parents(path) if folder.endswith(SITE_FOLDER_NAMES)), None):
-            folders.add(site)
-        else:
-            entries = (entry for importer in environment.importers for entry in importer.path.entries)
-            folders.update(real_path(files, entry) for entry in entries if is_folder(files, entry))
-    records = [
-        WheelRecord(files, posixpath.join(folder, name))
+    for path in paths:
+        site = next((folder for folder in parents(path) if folder.endswith(SITE_FOLDER_NAMES)), None)
+        folders.update([site] if site else environment.import_folders)
+    return [
+        posixpath.join(folder, name)
         for folder in sorted(folders)
         for name in names_in(files, folder)
         if name.endswith(".dist-info")
     ]
+
+
+def _records(environment: Environment, changes: Changes) -> list[WheelRecord]:
+    records = [WheelRecord(environment.files, each) for each in dist_infos_near(environment, changes)]
     for record in records:
         if record.path and record.path in changes:
             record.content = changes[record.path].content or b""

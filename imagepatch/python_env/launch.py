@@ -19,6 +19,8 @@ class Launch:
     """False for a tree that came without its config: any environment in it may be the one on PATH."""
     has_programs: bool = True
     """False for bare wheels, where a recipe's `python` has no interpreter to choose."""
+    architecture: str = ""
+    """As an image's config names it."""
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "Launch":
@@ -31,6 +33,7 @@ class Launch:
             command=_words(settings.get("Cmd")),
             working_dir="/" + str(settings.get("WorkingDir") or "").lstrip("/"),
             user=str(settings.get("User") or ""),
+            architecture=str(config.get("architecture") or ""),
         )
 
 

@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from imagepatch.errors import UsageError, did_you_mean
+from msgspec import structs
+
+from imagepatch.errors import UsageError, did_you_mean, escaped
 from imagepatch.recipe.catalogue import find_recipes, passed_over
 from imagepatch.recipe.conditions import (
     Condition,
@@ -19,12 +22,14 @@ from imagepatch.recipe.conditions import (
 )
 from imagepatch.recipe.document import parse_document
 from imagepatch.recipe.local_files import read_text
-from imagepatch.recipe.model import Example, RecipeDocument
+from imagepatch.recipe.model import ConditionSection, Example, Form, RecipeDocument
+from imagepatch.recipe.packages import PackageEdit
 from imagepatch.recipe.proof_settings.containers import read_probe, read_server
 from imagepatch.recipe.proof_settings.extends import extend
 from imagepatch.recipe.proof_settings.requests import read_exchanges
 from imagepatch.recipe.proof_settings.sections import Probe, Smoke
 from imagepatch.recipe.proof_settings.values import SettingReader
+from imagepatch.recipe.section import Origin
 from imagepatch.recipe.steps import Step, blamed_on, make_step
 from imagepatch.rewrite import among
 from imagepatch.support import sha256
@@ -50,10 +55,38 @@ class Recipe:
     is_for_example: bool = False
     """An example need not have the findings that `allow` names."""
     warnings: tuple[str, ...] = ()
+    fixes: tuple[str, ...] = ()
+    """Its own `fixes` and those of the recipes that include it, which are fixed only if this one holds."""
+    forms: tuple["Recipe", ...] = field(default=(), repr=False)
+    """The same fix for other bases, as written. `all_forms` gives them ready to plan."""
+    when: tuple[Condition, ...] = ()
+    """Of a form: the bases that it is for."""
+
+    @property
+    def all_forms(self) -> list["Recipe"]:
+        """Itself, then each form with what this run decided of the recipe as a whole."""
+        return [
+            self,
+            *(
+                replace(
+                    form,
+                    python=self.python,
+                    smoke_replaced_by=self.smoke_replaced_by,
+                    included=self.included,
+                    warnings=self.warnings,
+                    fixes=self.fixes,
+                )
+                for form in self.forms
+            ),
+        ]
 
     @property
     def name(self) -> str:
         return self.document.name
+
+    @property
+    def env(self) -> dict[str, str]:
+        return dict(sorted(self.document.env.items()))
 
     @property
     def probes(self) -> list[Probe]:
@@ -68,9 +101,13 @@ class Recipe:
         return list(dict.fromkeys(file for step in self.edits for file in step.files))
 
     @property
+    def packages(self) -> list[PackageEdit]:
+        return [step.edit for step in self.edits if isinstance(step.edit, PackageEdit)]
+
+    @property
     def named_files(self) -> set[str]:
         """Every file that planning this recipe may read."""
-        conditions = (*self.asserts, *self.fixed_when)
+        conditions = (*self.asserts, *self.fixed_when, *self.when)
         return {*self.edited_files, *(each.file for each in conditions if isinstance(each, FileAssertion))}
 
     @cached_property
@@ -82,14 +119,17 @@ class Recipe:
             "requires": {each.package: each.specifier for each in self.requires},
             "fixed_when": [condition.canonical for condition in self.fixed_when],
             "include": [recipe.hash for recipe in self.includes],
+            **({"env": self.env} if self.env else {}),
         }
         return sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode())
 
     def file_of(self, example: Example) -> str:
         files = list(dict.fromkeys(file for recipe in self.with_includes() for file in recipe.edited_files))
-        if example.file is None and len(files) > 1:
-            raise example.origin.error(None, "this example lacks `file`", f"Name one of {', '.join(files)}.")
-        if example.file is not None and example.file not in files:
+        if example.file is None and len(files) != 1:
+            hint = f"Name one of {', '.join(files)}." if files else "The recipe edits none, so remove it."
+            raise example.origin.error(None, "this example lacks `file`", hint)
+        steps = (step for recipe in self.with_includes() for step in recipe.edits)
+        if example.file is not None and not any(step.covers(example.file) for step in steps):
             hint = f"{did_you_mean(example.file, files)}Name a file as the edits do."
             raise example.origin.error("file", f"no edit changes {example.file}", hint)
         return example.file or files[0]
@@ -120,6 +160,7 @@ def load_recipes(names: Sequence[str]) -> list[Recipe]:
             recipes[name] = replace(
                 recipes[name],
                 python=recipes[name].python or includer.python,
+                fixes=tuple(dict.fromkeys((*recipes[name].fixes, *includer.fixes))),
                 smoke_replaced_by=includer.name
                 if includer.document.smoke
                 else recipes[name].smoke_replaced_by,
@@ -131,12 +172,18 @@ def load_recipes(names: Sequence[str]) -> list[Recipe]:
 
 def side_by_side(recipes: Sequence[Recipe]) -> list[Recipe]:
     """The recipes of one run. Each `insert` must know what the others may put beside its code."""
-    steps = [step for recipe in recipes for step in recipe.edits]
+    steps = [step for recipe in recipes for form in (recipe, *recipe.forms) for step in form.edits]
 
     def informed(step: Step) -> Step:
-        return replace(step, edit=among(step.edit, (each.edit for each in steps if each.files == step.files)))
+        others = (each.edit for each in steps if each.files == step.files or each.spread or step.spread)
+        return replace(step, edit=among(step.edit, others))
 
-    return [replace(recipe, edits=tuple(map(informed, recipe.edits))) for recipe in recipes]
+    def whole(recipe: Recipe) -> Recipe:
+        return replace(
+            recipe, edits=tuple(map(informed, recipe.edits)), forms=tuple(map(whole, recipe.forms))
+        )
+
+    return list(map(whole, recipes))
 
 
 def parse_recipe(text: str, path: str | Path) -> Recipe:
@@ -182,6 +229,74 @@ def _whole_smoke(smoke: Smoke, chain: tuple[Path, ...] = ()) -> Smoke:
     return extend(_whole_smoke(base, chain), smoke)
 
 
+def _conditions(
+    sections: ConditionSection | list[ConditionSection], files: Sequence[str]
+) -> tuple[Condition, ...]:
+    return tuple(
+        make_condition(each, files) for each in (sections if isinstance(sections, list) else [sections])
+    )
+
+
+def _checked(document: RecipeDocument, includes: tuple[Recipe, ...]) -> Recipe:
+    origin = document.origin
+    if not (document.edits or document.env or includes):
+        raise origin.error(
+            "edits", "the recipe has no `edits`", "Add an edit or `env`, or `include` another recipe."
+        )
+    edits = tuple(map(make_step, document.edits))
+    files = list(dict.fromkeys(file for step in edits for file in step.files))
+    recipe = Recipe(
+        document,
+        edits,
+        asserts=tuple(make_assertion(section, files) for section in document.asserts),
+        requires=tuple(make_range(origin, "requires", *pair) for pair in document.requires.items()),
+        fixed_when=_conditions(document.fixed_when, files),
+        includes=includes,
+        python=document.python,
+        fixes=tuple(dict.fromkeys(document.fixes)),
+    )
+    for name, value in document.env.items():
+        _check_variable(origin, name, value)
+    names = [package.name for package in recipe.packages]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        hint = "Keep one: `install` replaces the installed version by itself."
+        raise origin.error("edits", f"the edits install or uninstall {twice} twice", hint)
+    for entry in document.allow:
+        if entry.file is None:
+            if not names:
+                hint = "Only a finding of `install` or `uninstall` has none."
+                raise entry.origin.error(None, "this entry of `allow` lacks `file`", hint)
+        elif not any(step.covers(entry.file) for step in edits):
+            hint = f"{did_you_mean(entry.file, files)}Name a file as the edits do, or remove the entry."
+            raise entry.origin.error("file", f"no edit of this recipe changes {entry.file}", hint)
+    for example in document.examples:
+        recipe.file_of(example)
+        if example.after is None and example.outcome is None:
+            raise example.origin.error(None, "this example expects nothing", "Give it `after` or `outcome`.")
+    return recipe
+
+
+def _check_variable(origin: Origin, name: str, value: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise origin.error("env", f"`{escaped(name)}` is no variable's name", "Use letters, digits and `_`.")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise origin.error("env", f"{name} has a character that no variable can hold", "Remove it.")
+    if re.search(rf"\$\{{?{name}\b", value):
+        hint = "Write the whole value. `docker image inspect` or `skopeo inspect` shows the base's."
+        raise origin.error("env", f"{name} refers to its old value, and `env` expands nothing", hint)
+
+
+def _form_of(recipe: Recipe, form: Form) -> Recipe:
+    """The recipe as if it had been written with the form's keys."""
+    if not form.when:
+        raise form.origin.error("when", "`when` is empty", "Say which bases the form is for.")
+    own = {key: value for key, value in structs.asdict(form).items() if value is not None and key != "when"}
+    lines = recipe.document.origin.key_lines | form.origin.key_lines
+    own["origin"] = structs.replace(form.origin, key_lines=lines)
+    checked = _checked(structs.replace(recipe.document, forms=[], **own), recipe.includes)
+    return replace(checked, when=_conditions(form.when, checked.edited_files))
+
+
 class _Loader:
     def __init__(self) -> None:
         self._by_path: dict[Path, Recipe] = {}
@@ -217,38 +332,17 @@ class _Loader:
     def parse(self, text: str, path: str) -> Recipe:
         document = parse_document(text, path)
         origin = document.origin
-        if not document.edits and not document.include:
-            raise origin.error(
-                "edits", "the recipe has no `edits`", "Add an edit, or `include` another recipe."
-            )
+        if document.unresolved is not None:
+            hint = "Resolve the files in its folder `conflicts`, and run `imagepatch rebase --continue DIR`."
+            raise origin.error("unresolved", f"the rebase of {document.name} has unresolved conflicts", hint)
         document.smoke = document.smoke and _whole_smoke(document.smoke)
         for probe in document.probes:
             read_probe(probe, SettingReader())
         if document.smoke:
             read_server(document.smoke, SettingReader())
             read_exchanges(document.smoke, SettingReader())
-        edits = tuple(map(make_step, document.edits))
-        files = list(dict.fromkeys(file for step in edits for file in step.files))
-        conditions = document.fixed_when if isinstance(document.fixed_when, list) else [document.fixed_when]
-        recipe = Recipe(
-            document,
-            edits,
-            asserts=tuple(make_assertion(section, files) for section in document.asserts),
-            requires=tuple(make_range(origin, "requires", *pair) for pair in document.requires.items()),
-            fixed_when=tuple(make_condition(section, files) for section in conditions),
-            includes=tuple(self._includes(document)),
-            python=document.python,
-        )
-        for entry in document.allow:
-            if entry.file not in files:
-                hint = f"{did_you_mean(entry.file, files)}Name a file as the edits do, or remove the entry."
-                raise entry.origin.error("file", f"no edit of this recipe changes {entry.file}", hint)
-        for example in document.examples:
-            recipe.file_of(example)
-            if example.after is None and example.outcome is None:
-                raise example.origin.error(
-                    None, "this example expects nothing", "Give it `after` or `outcome`."
-                )
+        recipe = _checked(document, tuple(self._includes(document)))
+        recipe = replace(recipe, forms=tuple(_form_of(recipe, form) for form in document.forms))
         other = self._by_name.setdefault(recipe.name, recipe)
         if other is not recipe:
             raise origin.error(

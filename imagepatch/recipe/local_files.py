@@ -18,8 +18,11 @@ def read_bytes(path: Path, limit: int, hint_if_large: str, hint: str = "Check th
 
 
 def read_text(path: Path, limit: int, hint_if_large: str) -> str:
+    return decoded(read_bytes(path, limit, hint_if_large), path)
+
+
+def decoded(content: bytes, path: Path) -> str:
     """As editors and shells save it: UTF-8, UTF-16 or UTF-32, with a byte order mark or without."""
-    content = read_bytes(path, limit, hint_if_large)
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:

@@ -18,12 +18,32 @@ Name = Annotated[
     ),
 ]
 Sha256 = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}$", description="`sha256:` and 64 hex digits")]
+Vulnerability = Annotated[
+    str,
+    Meta(
+        # Scanners compare these letter for letter.
+        pattern=r"^(CVE-[0-9]{4}-[0-9]{4,}|GHSA(-[a-z0-9]{4}){3}|(?!CVE|GHSA)[A-Z][A-Z0-9]+-[A-Za-z0-9:._-]+)$(?!\n)",
+        description="an ID as scanners spell it, such as `CVE-2025-32434` or `GHSA-53q9-r3pm-6pq6`",
+    ),
+]
+
+# Without its zero a mode could be a decimal that some YAML program wrote: 0644 becomes 420.
+Mode = Annotated[
+    str,
+    Meta(
+        pattern=r"^(0o?[1-7][0-7]{2}|[67][0-7]{2}|400|440|444|500|550|555)$(?!\n)",
+        description="permissions in octal, such as `0755`",
+    ),
+]
+
+WheelHash = Annotated[str, Meta(pattern=r"^(sha256:)?[0-9a-fA-F]{64}$(?!\n)", description="64 hex digits")]
 
 
 class EditSection(Section, kw_only=True):
-    """One change: exactly one of replace, delete, insert, import, codemod, text, write, copy, patch."""
+    """One change: replace, delete, insert, import, codemod, text, write, copy, patch, remove or mode."""
 
-    file: str | None = None
+    file: str | list[str] | None = None
+    exclude: str | list[str] | None = None
     scope: str | None = field(default=None, name="in")
     inside: str | None = None
     count: Positive | Literal["all"] | None = None
@@ -39,11 +59,17 @@ class EditSection(Section, kw_only=True):
     text: str | None = None
     write: str | None = None
     copy: str | None = None
-    overwrites: Sha256 | None = None
+    overwrites: Sha256 | dict[str, Sha256] | None = None
+    remove: bool | None = None
+    mode: Mode | None = None
     patch: str | None = None
     strip: Annotated[int, Meta(ge=0)] | None = None
+    directory: str | None = None
     only: str | list[str] | None = None
     reverse: bool | None = None
+    install: str | None = None
+    sha256: WheelHash | None = None
+    uninstall: str | None = None
 
 
 class AssertSection(Section, kw_only=True):
@@ -79,8 +105,21 @@ class Allow(Section, kw_only=True):
     """One finding of the safety net that is known to be harmless, as the error spells it."""
 
     finding: str
-    file: str
+    file: str | None = None
     reason: Annotated[str, Meta(pattern=r"\w", description="a few words on why this is safe")]
+
+
+class Form(Section, kw_only=True):
+    """The same fix for other bases. Each key stands in for the recipe's own."""
+
+    when: ConditionSection | list[ConditionSection]
+    requires: dict[str, str] | None = None
+    fixed_when: ConditionSection | list[ConditionSection] | None = None
+    env: dict[str, str] | None = None
+    edits: list[EditSection] | None = None
+    asserts: list[AssertSection] | None = None
+    allow: list[Allow] | None = None
+    examples: list[Example] = []
 
 
 class RecipeDocument(Section, kw_only=True):
@@ -90,6 +129,7 @@ class RecipeDocument(Section, kw_only=True):
     name: Name
     summary: str = ""
     links: list[str] = []
+    fixes: list[Vulnerability] = []
     image: str | None = None
     python: str | None = None
     include: str | list[str] = []
@@ -97,9 +137,12 @@ class RecipeDocument(Section, kw_only=True):
     fixed_when: ConditionSection | list[ConditionSection] = []
     optional: bool | Literal["inapplicable"] = False
     must_run: bool = False
+    env: dict[str, str] = {}
     edits: list[EditSection] = []
     asserts: list[AssertSection] = []
     allow: list[Allow] = []
     examples: list[Example] = []
+    forms: list[Form] = []
     probes: list[Probe] = []
     smoke: Smoke | None = None
+    unresolved: str | None = None

@@ -22,7 +22,7 @@ def recipe_schema() -> dict[str, Any]:
             if setting.get("default", "") is not None:
                 settings[key] = {"anyOf": [setting, {"type": "null"}]}
     root = definitions.pop(RecipeDocument.__name__)
-    root["anyOf"] = [{"required": ["edits"]}, {"required": ["include"]}]
+    root["anyOf"] = [{"required": [key]} for key in ("edits", "env", "include")]
     return {"$schema": _DRAFT, **root, "title": "imagepatch recipe", "$defs": definitions}
 
 

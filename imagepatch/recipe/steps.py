@@ -1,20 +1,25 @@
 """A recipe's edits, checked and with the files that they name read in."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from imagepatch.errors import UsageError
 from imagepatch.recipe.document import keys_of
+from imagepatch.recipe.folders import read_folder
 from imagepatch.recipe.local_files import read_bytes
 from imagepatch.recipe.model import EditSection
+from imagepatch.recipe.packages import PackageEdit, make_package
 from imagepatch.recipe.section import Origin
 from imagepatch.rewrite import (
     AddImport,
     Codemod,
+    Count,
     Delete,
     EditError,
     FileDiff,
@@ -26,19 +31,23 @@ from imagepatch.rewrite import (
     parse_diff,
     validate,
 )
-from imagepatch.support import MAX_FILE_BYTES, sha256
+from imagepatch.support import MAX_FILE_BYTES, Glob, is_excluded, is_glob, sha256
 
-_NARROWING = ("in", "inside", "count")
+_NARROWING = ("in", "inside", "count", "exclude")
 _KEYS_BY_KIND = {
     "replace": ("file", "with", *_NARROWING),
     "delete": ("file", *_NARROWING),
     "insert": ("file", "before", "after", "at", *_NARROWING),
-    "import": ("file",),
-    "codemod": ("file",),
-    "text": ("file", "with", "count"),
-    "write": ("file", "overwrites"),
-    "copy": ("file", "overwrites"),
-    "patch": ("strip", "only", "reverse"),
+    "import": ("file", "exclude"),
+    "codemod": ("file", "exclude"),
+    "text": ("file", "with", "count", "exclude"),
+    "write": ("file", "overwrites", "mode"),
+    "copy": ("file", "overwrites", "mode", "exclude"),
+    "patch": ("strip", "directory", "only", "exclude", "reverse"),
+    "remove": ("file", "exclude"),
+    "mode": ("file", "exclude"),
+    "install": ("sha256",),
+    "uninstall": (),
 }
 _ASIDE = re.compile(
     r"(tests?|docs?|examples?|benchmarks?|scripts|\.github|\.buildkite)/.*|[^/]*\.(md|rst)", re.DOTALL
@@ -50,6 +59,44 @@ _DEFAULTS = {"count": 1, "strip": 1, "reverse": False}
 class Write:
     content: bytes
     overwrites: str | None
+    mode: int | None = None
+    is_executable: bool = False
+    replaces_any: bool = False
+    """Of a folder without `overwrites`."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    target: str
+    writes: dict[str, Write]
+
+
+@dataclass(frozen=True)
+class Remove:
+    pass
+
+
+@dataclass(frozen=True)
+class SetMode:
+    mode: int
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A `file` that is a glob or a list. Where a file has a glob's very name, it alone is meant."""
+
+    names: tuple[str, ...]
+    exclude: tuple[str, ...] = ()
+
+    @cached_property
+    def _globs(self) -> list[Glob]:
+        return [Glob(name) for name in self.names if is_glob(name)]
+
+    def covers(self, name: str) -> bool:
+        return name in self.names or (self.keeps(name) and any(glob.matches(name) for glob in self._globs))
+
+    def keeps(self, name: str) -> bool:
+        return not is_excluded(name, self.exclude)
 
 
 @dataclass(frozen=True)
@@ -61,13 +108,28 @@ class Patch:
 
 @dataclass(frozen=True)
 class Step:
-    edit: SourceEdit | Write | Patch
+    edit: SourceEdit | Write | Patch | Folder | Remove | SetMode | PackageEdit
     files: tuple[str, ...]
-    """One, except for a patch."""
+    """As the recipe names them, so with `spread` they may be globs."""
     source: str
     """Its place in the recipe, as FILE:LINE."""
     canonical: dict[str, Any]
     """Its keys without layout or defaults, and named files by their hash: what is hashed and recorded."""
+    spread: Spread | None = None
+
+    def covers(self, name: str) -> bool:
+        return self.spread.covers(name) if self.spread else name in self.files
+
+    def on(self, name: str, count: Count = "all") -> "Step":
+        """What a glob, a list or a folder asks of one of its files. Any other step stays as it is."""
+        edit = self.edit
+        if not (self.spread or isinstance(edit, Folder)) or not self.covers(name):
+            return self
+        if isinstance(edit, Folder):
+            edit = edit.writes[name]
+        elif isinstance(edit, Replace | Delete | Insert | ReplaceText) and self.files != (name,):
+            edit = replace(edit, count=count)
+        return replace(self, edit=edit, files=(name,), spread=None)
 
 
 @contextmanager
@@ -102,19 +164,45 @@ def make_step(section: EditSection) -> Step:
     given = {key: getattr(section, info.name) for key, info in keys_of(EditSection).items()}
     given = {key: value for key, value in given.items() if value is not None}
     kind = _kind(origin, given)
+    if kind in ("install", "uninstall"):
+        package = make_package(section)
+        return Step(package, (), origin.at(kind), package.canonical)
     canonical = {key: value for key, value in given.items() if _DEFAULTS.get(key) != value}
-    edit: SourceEdit | Write | Patch
+    if exclude := _as_tuple(section.exclude):
+        canonical["exclude"] = sorted(exclude)
+    mode = int(section.mode, 8) if section.mode else None
+    if mode:
+        canonical["mode"] = f"{mode:04o}"
+    edit: SourceEdit | Write | Patch | Remove | SetMode
     if kind == "patch":
         content = _named_file(origin, kind, given[kind])
         edit = _patch(section, content)
-        names = (name for diff in edit.diffs for name in (diff.old_path, diff.new_path) if name)
-        files = tuple(dict.fromkeys(checked_file(origin, name, kind) for name in names))
+        paths = (name for diff in edit.diffs for name in (diff.old_path, diff.new_path) if name)
+        files = tuple(dict.fromkeys(checked_file(origin, name, kind) for name in paths))
         return Step(edit, files, origin.at(kind), canonical | {kind: sha256(content)})
-    canonical["file"] = checked_file(origin, given["file"])
-    if kind in ("write", "copy"):
-        content = given[kind].encode() if kind == "write" else _named_file(origin, kind, given[kind])
-        edit = Write(content, section.overwrites)
+    names, is_written = _as_tuple(section.file), kind in ("write", "copy")
+    if not names or (is_written and len(names) > 1):
+        hint = "Give one path. To add several files, `copy` a folder." if names else "Name a file."
+        raise origin.error("file", f"`file` names {len(names)} files for `{kind}`", hint)
+    if kind == "copy" and os.path.isdir(origin.beside(given[kind])):  # noqa: PTH112
+        return _folder_step(section, names[0], mode, canonical)
+    files = tuple(dict.fromkeys(checked_file(origin, name) for name in names))
+    canonical["file"] = files[0] if len(files) == 1 else list(files)
+    has_glob = not is_written and any(map(is_glob, files))
+    content = _named_file(origin, kind, given[kind]) if kind == "copy" else (section.write or "").encode()
+    if section.exclude is not None and not has_glob:
+        raise origin.error(
+            "exclude", "`exclude` has nothing to choose from", "It goes with a glob or a folder."
+        )
+    if is_written:
+        if isinstance(section.overwrites, dict):
+            raise origin.error("overwrites", "`overwrites` of one file is one hash", "Write `sha256:…`.")
+        edit = Write(content, section.overwrites, mode)
         canonical[kind] = sha256(content)
+    elif kind == "remove":
+        edit = Remove()
+    elif mode:
+        edit = SetMode(mode)
     else:
         edit = _source_edit(kind, section, given)
         with blamed_on(origin):
@@ -123,7 +211,34 @@ def make_step(section: EditSection) -> Step:
             canonical[kind] = f"{sha256(edit.code)}:{edit.name}"
         elif not isinstance(edit, ReplaceText):
             canonical = without_layout(canonical)
-    return Step(edit, (canonical["file"],), origin.at(kind), canonical)
+    spread = Spread(files, exclude) if has_glob or len(files) > 1 else None
+    return Step(edit, files, origin.at(kind), canonical, spread)
+
+
+def _as_tuple(value: str | list[str] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _folder_step(section: EditSection, file: str, mode: int | None, canonical: dict[str, Any]) -> Step:
+    origin, pins = section.origin, section.overwrites
+    with blamed_on(origin, "copy"):
+        found = read_folder(origin.beside(section.copy or ""), _as_tuple(section.exclude))
+    if isinstance(pins, str):
+        hint = "Write PATH: sha256:… for each file that it replaces."
+        raise origin.error("overwrites", "`overwrites` of a folder is a mapping", hint)
+    for path in sorted((pins or {}).keys() - found.keys()):
+        raise origin.error("overwrites", f"{section.copy} has no {path}", "Give paths within that folder.")
+    writes = {
+        checked_file(origin, posixpath.join(file, path)): Write(
+            content, (pins or {}).get(path), mode, is_executable and not mode, replaces_any=pins is None
+        )
+        for path, (content, is_executable) in found.items()
+    }
+    target = posixpath.normpath(file)
+    canonical |= {"file": target, "copy": {path: sha256(content) for path, (content, _) in found.items()}}
+    if executable := [name for name, write in writes.items() if write.is_executable]:
+        canonical["executable"] = executable
+    return Step(Folder(target, writes), tuple(writes), origin.at("copy"), canonical)
 
 
 def without_layout(keys: dict[str, Any]) -> dict[str, Any]:
@@ -133,11 +248,15 @@ def without_layout(keys: dict[str, Any]) -> dict[str, Any]:
 
 def _kind(origin: Origin, given: dict[str, Any]) -> str:
     if given.get("delete") in ("true", "yes", "false"):
-        hint = (
-            "Write the code itself, as in `delete: x = 1`, with no `replace`. A `patch` deletes a whole file."
-        )
+        hint = "Write the code itself, as in `delete: x = 1`, with no `replace`. `remove` is for a file."
         raise origin.error("delete", "`delete` takes the code to remove, and is no switch", hint)
+    if given.get("remove") is False:
+        raise origin.error(
+            "remove", "`remove: false` does nothing", "Write `remove: true`, or drop the edit."
+        )
     kinds = [key for key in origin.key_lines or given if key in _KEYS_BY_KIND]
+    if "mode" in kinds and {"write", "copy"}.intersection(kinds):
+        kinds.remove("mode")
     if not kinds:
         raise origin.error(None, "this edit does nothing", f"Give it one of {', '.join(_KEYS_BY_KIND)}.")
     kind = kinds[0]
@@ -148,7 +267,9 @@ def _kind(origin: Origin, given: dict[str, Any]) -> str:
     allowed = _KEYS_BY_KIND[kind]
     for key in given:
         if key != kind and key not in allowed:
-            raise origin.error(key, f"`{key}` does not go with `{kind}`", f"It takes {', '.join(allowed)}.")
+            raise origin.error(
+                key, f"`{key}` does not go with `{kind}`", f"It takes {', '.join(allowed) or 'no other key'}."
+            )
     for key in ("file", "with"):
         if key in allowed and key not in given:
             raise origin.error(kind, f"`{kind}` needs `{key}`", f"Add `{key}:` to this edit.")
@@ -194,6 +315,7 @@ def _patch(section: EditSection, content: bytes) -> Patch:
         diffs = parse_diff(content, 1 if section.strip is None else section.strip)
     except EditError as error:
         raise origin.error("patch", f"{section.patch}: {error.message}", error.hint) from None
+    diffs = [diff.within(section.directory) for diff in diffs] if section.directory else diffs
     globs = [section.only] if isinstance(section.only, str) else section.only
     if globs is not None:
         unused = [glob for glob in globs if not any(diff.is_selected_by(glob) for diff in diffs)]
@@ -205,6 +327,14 @@ def _patch(section: EditSection, content: bytes) -> Patch:
                 f"Globs see paths after `strip`, such as {names}.",
             )
         diffs = [diff for diff in diffs if any(diff.is_selected_by(glob) for glob in globs)]
+    if exclude := _as_tuple(section.exclude):
+        diffs = [
+            diff
+            for diff in diffs
+            if not any(is_excluded(path, exclude) for path in (diff.old_path, diff.new_path) if path)
+        ]
+        if not diffs:
+            raise origin.error("exclude", f"`exclude` leaves nothing of {section.patch}", "Narrow it.")
     if section.reverse:
         diffs = [diff.reversed() for diff in diffs]
     named = {glob.partition("/")[0] for glob in globs or ()}
@@ -215,7 +345,7 @@ def _patch(section: EditSection, content: bytes) -> Patch:
             raise origin.error(
                 "patch",
                 f"{section.patch}: {diff.refusal}",
-                "If the fix works without it, leave it out with `only`.",
+                "If the fix works without it, leave it out with `only` or `exclude`.",
             )
     return Patch(tuple(diffs), tuple(asides))
 

@@ -35,6 +35,8 @@ class Scalar(_Located):
     text: str
     plain: bool
     """Written without quotes and not as a block."""
+    span: tuple[str, int, int] = ("", 0, 0)
+    """The file, and where in its text this starts and ends, with any anchor, tag and quotes."""
 
 
 @dataclass
@@ -131,6 +133,7 @@ class _Composer:
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
         self._error, self._max_nodes, self._strict = partial(error_at, path), max_nodes, strict
+        self._path = path
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._count = 0
         self._deepest = 0
@@ -168,7 +171,9 @@ class _Composer:
         count_before, deepest_before, self._deepest = self._count, self._deepest, depth
         self._grow(line, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(line, event.value, plain=not event.style and tag is None)
+            assert event.end_mark
+            span = self._path, event.start_mark.index, event.end_mark.index
+            node = Scalar(line, event.value, not event.style and tag is None, span)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = Sequence(line, bool(event.flow_style), list(self._children(depth)))
         else:

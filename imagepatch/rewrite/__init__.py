@@ -4,14 +4,15 @@ from imagepatch.rewrite.check.assertions import check_assertion
 from imagepatch.rewrite.check.faults import unbound_names
 from imagepatch.rewrite.check.safety_net import review, same_tree
 from imagepatch.rewrite.diff.hunks import apply_hunks
-from imagepatch.rewrite.diff.lines import differences, excerpt_of, split_lines
+from imagepatch.rewrite.diff.lines import differences, excerpt_of, shared_ends, split_lines
 from imagepatch.rewrite.diff.unified import FileDiff, diff_bytes, parse_diff, unified_diff
-from imagepatch.rewrite.editing import apply_edit, validate
+from imagepatch.rewrite.editing import apply_edit, load_codemods, validate
 from imagepatch.rewrite.edits import (
     ANYWHERE,
     AddImport,
     Assertion,
     Codemod,
+    Count,
     Delete,
     EditError,
     Insert,
@@ -27,11 +28,14 @@ from imagepatch.rewrite.match.scopes import named
 from imagepatch.rewrite.match.search import find
 from imagepatch.rewrite.match.validation import check_edit, sought
 from imagepatch.rewrite.match.work import find_work
+from imagepatch.rewrite.memory import MATCHING, remembered
+from imagepatch.rewrite.places import Sought, places_of
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
 from imagepatch.rewrite.syntax.depth import deep_code
 from imagepatch.rewrite.syntax.document import Document, read
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.positions import first_part, lines_of, opening_token, source_of, text_of
+from imagepatch.rewrite.syntax.prose import prose_in
 from imagepatch.rewrite.syntax.source import LINE_BREAK, Source, Token, indent_of, tokens
 from imagepatch.rewrite.syntax.view import (
     COMMA_SLOTS,
@@ -56,9 +60,11 @@ __all__ = [
     "COMMA_SLOTS",
     "LINE_BREAK",
     "LINE_SLOTS",
+    "MATCHING",
     "AddImport",
     "Assertion",
     "Codemod",
+    "Count",
     "Delete",
     "Document",
     "EditError",
@@ -71,6 +77,7 @@ __all__ = [
     "RefusalError",
     "Replace",
     "ReplaceText",
+    "Sought",
     "Source",
     "SourceEdit",
     "StructuralEdit",
@@ -97,16 +104,21 @@ __all__ = [
     "kind",
     "label",
     "lines_of",
+    "load_codemods",
     "named",
     "opening_token",
     "parent",
     "parse_diff",
+    "places_of",
+    "prose_in",
     "read",
     "read_pattern",
+    "remembered",
     "replace_text",
     "review",
     "same",
     "same_tree",
+    "shared_ends",
     "slots",
     "sought",
     "source_of",

@@ -1,6 +1,7 @@
 """Applies one edit to one file: `ast` finds the places, libcst rewrites them, and `ast` confirms that."""
 
-from functools import lru_cache
+import posixpath
+from importlib import import_module
 
 from imagepatch.formats import Outcome
 from imagepatch.rewrite.check.assertions import validate_assertion
@@ -10,9 +11,19 @@ from imagepatch.rewrite.check.hygiene import check_hygiene
 from imagepatch.rewrite.check.idle import why_idle
 from imagepatch.rewrite.check.intended import intended_tree
 from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
-from imagepatch.rewrite.edits import AddImport, Assertion, Codemod, ReplaceText, SourceEdit, StructuralEdit
+from imagepatch.rewrite.edits import (
+    AddImport,
+    Assertion,
+    Codemod,
+    Insert,
+    ReplaceText,
+    SourceEdit,
+    StructuralEdit,
+    among,
+)
 from imagepatch.rewrite.match.validation import check_edit
 from imagepatch.rewrite.match.work import find_work
+from imagepatch.rewrite.memory import MATCHING, remembered
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
 from imagepatch.rewrite.syntax.depth import deep_code
 from imagepatch.rewrite.syntax.document import Document, read_or_refuse
@@ -33,17 +44,22 @@ def validate(edit: SourceEdit | Assertion) -> None:
         check_edit(edit)
 
 
+def load_codemods() -> None:
+    """Import libcst ahead of need. Safe on another thread, as an edit waits for it."""
+    with MATCHING:
+        import_module("imagepatch.rewrite.codemods.builtin")
+
+
 def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
     if isinstance(edit, Codemod):
         return run_codemod(edit, source, path)
     if isinstance(edit, ReplaceText):
         return replace_text(edit, source, path)
-    return _apply_structural(edit, source, path)
+    return _applied(edit, source, posixpath.basename(path))
 
 
-@lru_cache(maxsize=1024)
-def _apply_structural(edit: StructuralEdit, source: bytes, path: str) -> EditResult:
-    """The result follows from the arguments alone, and `new` asks for each several times."""
+@remembered
+def _applied(edit: StructuralEdit, source: bytes, path: str) -> EditResult:
     check_edit(edit)
     try:
         return _apply(edit, read_or_refuse(source, path), path)
@@ -67,6 +83,11 @@ def _apply(edit: StructuralEdit, document: Document, path: str) -> EditResult:
                 return unchanged(Outcome.DRIFTED, [], why_drifted(edit, document.tree, path, work))
             if edit.count not in ("all", len(work.todo)):
                 return unchanged(Outcome.MISMATCH, work.places, why_mismatched(edit, path, work))
+        if isinstance(edit, Insert) and edit.neighbours and not work.done:
+            # They made no difference, so the result may be known from an attempt without them.
+            alone = apply_edit(among(edit, ()), document.content, path)
+            if alone.outcome is Outcome.APPLIED:
+                return alone
         for change in work.todo:
             check_hygiene(change)
         intended = intended_tree(document.tree, work.todo)

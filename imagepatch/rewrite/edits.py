@@ -95,4 +95,5 @@ def among(edit: T, others: Iterable[object]) -> T:
     if not isinstance(edit, Insert):
         return edit
     adding = (each for each in others if isinstance(each, Insert | AddImport | Replace))
-    return replace(edit, neighbours=tuple(adding))
+    alone = (replace(x, neighbours=()) if isinstance(x, Insert) and x.neighbours else x for x in adding)
+    return replace(edit, neighbours=tuple(alone))

@@ -47,10 +47,7 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
 
     to_do = _places_to_change(old, new, source, path)
     if not to_do:
-        whole = [span for span in _occurrences(new, source) if not _splits(_WORD, span, source)]
-        if path.endswith(".py") and _ends_with_value(new):
-            whole = [span for span in whole if not _OPERATOR.match(source, span[1])]
-        done = _apart(_in_code(whole, new, source, path))
+        done = _places_done(new, source, path)
         if len(done) == edit.count:
             return EditResult(Outcome.PRESENT, source, numbers(done))
         message = f"no `{_brief(edit.old)}` to change in {path}"
@@ -79,6 +76,21 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
     return EditResult(Outcome.APPLIED, result, numbers(to_do))
 
 
+def text_places(edit: ReplaceText, source: bytes, path: str, *, done: bool) -> list[int]:
+    old, new = _encoded(edit.old), _encoded(edit.new)
+    if (new if done else old).partition(b"\n")[0] not in source:
+        return []
+    spans = _places_done(new, source, path) if done else _apart(_places_to_change(old, new, source, path))
+    return [source.count(b"\n", 0, start) + 1 for start, _ in spans]
+
+
+def _places_done(new: bytes, source: bytes, path: str) -> list[Span]:
+    whole = [span for span in _occurrences(new, source) if not _splits(_WORD, span, source)]
+    if path.endswith(".py") and _ends_with_value(new):
+        whole = [span for span in whole if not _OPERATOR.match(source, span[1])]
+    return _apart(_in_code(whole, new, source, path))
+
+
 def _encoded(text: str) -> bytes:
     return text.replace("\r\n", "\n").encode(errors="surrogatepass")
 
@@ -92,8 +104,11 @@ def _occurrences(text: bytes, source: bytes) -> list[Span]:
     """Every occurrence, overlapping ones too."""
     if not text:
         return []
-    pattern = rb"(?:\r\n|(?<!\r)\n)".join(map(re.escape, text.split(b"\n")))
-    return [match.span(1) for match in re.finditer(b"(?=(" + pattern + b"))", source)]
+    pattern = re.compile(rb"(?:\r\n|(?<!\r)\n)".join(map(re.escape, text.split(b"\n"))))
+    spans: list[Span] = []
+    while match := pattern.search(source, spans[-1][0] + 1 if spans else 0):
+        spans.append(match.span())
+    return spans
 
 
 def _apart(spans: list[Span]) -> list[Span]:

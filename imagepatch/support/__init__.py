@@ -11,20 +11,28 @@ from imagepatch.support.files import (
     Files,
     Kind,
     Overlay,
+    Packed,
     SymlinkLoopError,
     content_at,
-    kind_of,
+    digest_at,
+    normal_path,
+    outermost_deletions,
     parents,
     read_if_file,
     real_path,
     sha256,
+    sha256_of,
     sha256_or_none,
     too_large,
 )
 from imagepatch.support.folder_files import FolderFiles
+from imagepatch.support.globs import Glob, Positions, is_excluded, is_glob, is_selected
+from imagepatch.support.kubectl import Kubectl, KubectlError, end_kubectl
 from imagepatch.support.memory_files import ImpliedFolders, MemoryFiles
+from imagepatch.support.owners import is_orphan, is_own, new_mark
 from imagepatch.support.progress import SILENT, Progress, Task
 from imagepatch.support.signals import signals_put_off
+from imagepatch.support.sizes import byte_count
 from imagepatch.support.staging import (
     STAGE_PREFIX,
     check_file_writable,
@@ -38,7 +46,7 @@ from imagepatch.support.staging import (
     synced,
     write_file,
 )
-from imagepatch.support.threads import ahead, every, in_parallel
+from imagepatch.support.threads import ahead, core_count, every, in_parallel
 from imagepatch.support.transaction import Transaction
 
 __all__ = [
@@ -52,10 +60,15 @@ __all__ = [
     "Entry",
     "Files",
     "FolderFiles",
+    "Glob",
     "ImpliedFolders",
     "Kind",
+    "Kubectl",
+    "KubectlError",
     "MemoryFiles",
     "Overlay",
+    "Packed",
+    "Positions",
     "Progress",
     "SymlinkLoopError",
     "Task",
@@ -64,21 +77,33 @@ __all__ = [
     "Unset",
     "ahead",
     "bundled",
+    "byte_count",
     "check_file_writable",
     "check_writable",
     "content_at",
+    "core_count",
+    "digest_at",
     "disk_errors",
+    "end_kubectl",
     "every",
     "expand",
     "in_parallel",
-    "kind_of",
+    "is_excluded",
+    "is_glob",
+    "is_orphan",
+    "is_own",
+    "is_selected",
     "locked",
+    "new_mark",
+    "normal_path",
     "opened_folder",
+    "outermost_deletions",
     "parents",
     "read_if_file",
     "real_path",
     "replacing",
     "sha256",
+    "sha256_of",
     "sha256_or_none",
     "signals_put_off",
     "staged_file",

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -49,11 +49,40 @@ class Files(Protocol):
 
 
 @dataclass(frozen=True)
+class Packed:
+    """Content that is made or unpacked anew for each reader, as it may be of any size."""
+
+    size: int
+    digest: str
+    chunks: Callable[[], Iterable[bytes]]
+
+    @classmethod
+    def of(cls, content: bytes) -> "Packed":
+        return cls(len(content), sha256(content), lambda: [content])
+
+
+@dataclass(frozen=True)
 class Change:
-    """A file's new bytes, or None to delete it. Without `mode` it keeps its own, or gets 0644."""
+    """A file's new bytes, or None to delete it. Without `mode` it keeps its own, or gets 0644.
+
+    A folder is deleted along with everything in it, each by a change of its own.
+    """
 
     content: bytes | None
     mode: int | None = None
+    packed: Packed | None = None
+    """Stands for `content`, which is then empty."""
+
+    @property
+    def size(self) -> int:
+        return self.packed.size if self.packed else len(self.content or b"")
+
+    @property
+    def digest(self) -> str | None:
+        return self.packed.digest if self.packed else sha256_or_none(self.content)
+
+    def chunks(self) -> Iterable[bytes]:
+        return self.packed.chunks() if self.packed else [self.content or b""]
 
 
 Changes = Mapping[str, Change]
@@ -62,6 +91,13 @@ Changes = Mapping[str, Change]
 
 def sha256(content: bytes) -> str:
     return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def sha256_of(chunks: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return "sha256:" + digest.hexdigest()
 
 
 def sha256_or_none(content: bytes | None) -> str | None:
@@ -106,12 +142,6 @@ def real_path(files: Files, path: str) -> str:
     return resolved or "/"
 
 
-def kind_of(files: Files, path: str) -> Kind | None:
-    """What a path leads to, through any symlinks."""
-    entry = files.stat(real_path(files, path))
-    return entry.kind if entry else None
-
-
 def read_if_file(files: Files, path: str) -> bytes | None:
     """The bytes that a path leads to, through any symlinks; None when that is no regular file."""
     path = real_path(files, path)
@@ -124,6 +154,25 @@ def content_at(files: Files, path: str) -> bytes | None:
     return files.read(path) if files.stat(path) else None
 
 
+def digest_at(files: Files, path: str) -> str | None:
+    """The hash of the regular file at a real path. A tree with a `digest` of its own knows it at any size."""
+    if digest := getattr(files, "digest", None):
+        return digest(path)  # type: ignore[no-any-return]
+    entry = files.stat(path)
+    return sha256(files.read(path)) if entry and entry.kind is Kind.FILE else None
+
+
+def outermost_deletions(changes: Changes) -> list[str]:
+    """Without those in a deleted folder."""
+    deleted = {path for path, change in changes.items() if change.content is None}
+    return sorted(path for path in deleted if deleted.isdisjoint(parents(path)))
+
+
+def normal_path(path: str) -> str:
+    """From the root, with no `.`, `..` or doubled slash. No link is followed."""
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
 def parents(path: str) -> Iterator[str]:
     """A path's folders, nearest first, without the root."""
     while (path := posixpath.dirname(path)) not in ("/", ""):
@@ -131,40 +180,53 @@ def parents(path: str) -> Iterator[str]:
 
 
 class Overlay:
-    """A tree as it will be once `changes` are made."""
+    """A tree as it will be once `changes` are made. A deleted folder stays if a file is written into it."""
 
     def __init__(self, base: Files) -> None:
         self.base = base
         self.changes: dict[str, Change] = {}
+        self._children: dict[str, set[str]] = {}
+        self._indexed: set[str] = set()
+        self._indexed_at: tuple[object, object] = None, None
 
     def stat(self, path: str) -> Entry | None:
         entry = self.base.stat(path)
         change = self.changes.get(path)
-        if change is None:
-            if entry is None and self._new_names(path):
-                return Entry(Kind.FOLDER, 0o755)
+        if change is None and entry:
             return entry
-        if change.content is None:
-            return None
+        if change is None or change.content is None:
+            if not self._is_written(path):
+                return None
+            return entry if entry and entry.kind is Kind.FOLDER else Entry(Kind.FOLDER, 0o755)
         if entry is None or entry.kind is not Kind.FILE:
             entry = Entry(Kind.FILE)
-        return entry._replace(size=len(change.content), mode=change.mode or entry.mode, head=b"")
+        return entry._replace(size=change.size, mode=change.mode or entry.mode, head=b"")
 
-    def _new_names(self, folder: str) -> set[str]:
-        prefix = folder.rstrip("/") + "/"
-        return {
-            path[len(prefix) :].partition("/")[0]
-            for path, change in self.changes.items()
-            if change.content is not None and path.startswith(prefix)
-        }
+    def _touched_in(self, folder: str) -> set[str]:
+        """The paths in a folder that were ever changed, or that hold one. A wheel brings thousands."""
+        state = len(self.changes), next(reversed(self.changes), None)
+        if self.changes is not self._indexed_at[0] or state != self._indexed_at[1]:
+            for path in self.changes.keys() - self._indexed:
+                self._indexed.add(path)
+                for child in (path, *parents(path)):
+                    self._children.setdefault(posixpath.dirname(child), set()).add(child)
+            self._indexed_at = self.changes, state
+        return self._children.get(folder, set())
+
+    def _is_written(self, path: str) -> bool:
+        change = self.changes.get(path)
+        return bool(change and change.content is not None) or any(
+            map(self._is_written, self._touched_in(path))
+        )
 
     def list(self, path: str) -> list[str]:
-        deleted = {
-            posixpath.basename(changed)
-            for changed, change in self.changes.items()
-            if change.content is None and posixpath.dirname(changed) == path
-        }
-        return sorted(set(self.base.list(path)) - deleted | self._new_names(path))
+        names = set(self.base.list(path))
+        for child in self._touched_in(path):
+            if self._is_written(child):
+                names.add(posixpath.basename(child))
+            elif child in self.changes:
+                names.discard(posixpath.basename(child))
+        return sorted(names)
 
     def read(self, path: str) -> bytes:
         change = self.changes.get(path)
@@ -172,4 +234,9 @@ class Overlay:
             return self.base.read(path)
         if change.content is None:
             raise FileNotFoundError(path)
-        return change.content
+        if change.packed and change.size > MAX_FILE_BYTES:
+            raise too_large(path, change.size)
+        return b"".join(change.chunks())
+
+    def digest(self, path: str) -> str | None:
+        return self.changes[path].digest if path in self.changes else digest_at(self.base, path)

@@ -1,13 +1,16 @@
 """A folder on this machine, read as the root of a file tree."""
 
+import hashlib
 import os
 import posixpath
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.support.files import MAX_FILE_BYTES, Entry, Kind, too_large
+from imagepatch.support.files import MAX_FILE_BYTES, Entry, Kind, normal_path, too_large
 
 KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.SYMLINK}
 
@@ -21,7 +24,7 @@ class FolderFiles:
         self._plain_folders = {"/"}
 
     def on_host(self, path: str) -> Path:
-        return self.root / posixpath.normpath(f"/{path}").lstrip("/")
+        return self.root / normal_path(path)[1:]
 
     def _is_plain_folder(self, path: str) -> bool:
         if path not in self._plain_folders and (entry := self.stat(path)) and entry.kind is Kind.FOLDER:
@@ -29,7 +32,7 @@ class FolderFiles:
         return path in self._plain_folders
 
     def stat(self, path: str) -> Entry | None:
-        path = posixpath.normpath("/" + path.lstrip("/"))
+        path = normal_path(path)
         if not self._is_plain_folder(posixpath.dirname(path)):
             return None
         try:
@@ -47,8 +50,21 @@ class FolderFiles:
             raise FileNotFoundError(path)
         if entry.size > MAX_FILE_BYTES:
             raise too_large(path, entry.size)
+        with self._opened(path) as file:
+            return file.read()
+
+    def digest(self, path: str) -> str | None:
+        entry = self.stat(path)
+        if entry is None or entry.kind is not Kind.FILE:
+            return None
+        with self._opened(path) as file:
+            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+    @contextmanager
+    def _opened(self, path: str) -> Iterator[BufferedReader]:
         try:
-            return self.on_host(path).read_bytes()
+            with self.on_host(path).open("rb") as file:
+                yield file
         except OSError as error:
             raise SurroundingsError(
                 f"cannot read {self.on_host(path)}: {error.strerror}", "Run as a user who may read it."

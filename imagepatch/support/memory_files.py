@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Mapping
 
-from imagepatch.support.files import MAX_FILE_BYTES, Entry, Kind, parents, too_large
+from imagepatch.support.files import MAX_FILE_BYTES, Entry, Kind, normal_path, parents, too_large
 
 
 class ImpliedFolders:
@@ -27,9 +27,7 @@ class MemoryFiles(ImpliedFolders):
     """Provides `Files` from bytes by path. A path may leave out its leading slash."""
 
     def __init__(self, contents: Mapping[str, bytes]) -> None:
-        self._contents = {
-            posixpath.normpath("/" + path.lstrip("/")): content for path, content in contents.items()
-        }
+        self._contents = {normal_path(path): content for path, content in contents.items()}
         super().__init__(self._contents)
 
     def stat(self, path: str) -> Entry | None:

@@ -1,6 +1,7 @@
 """Work on other threads. They are daemons, so one that waits on a dead connection never delays an exit."""
 
 import functools
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -13,6 +14,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _SECONDS_TO_STOP = 0.5
+
+
+def core_count() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from imagepatch.errors import SurroundingsError
-from imagepatch.support.files import Change, Changes, Entry, Kind, parents, real_path, sha256
+from imagepatch.support.files import Change, Changes, Entry, Kind, outermost_deletions, parents, real_path
 from imagepatch.support.folder_files import FolderFiles
 from imagepatch.support.progress import Progress
 from imagepatch.support.signals import signals_put_off
@@ -96,11 +96,12 @@ class Transaction:
     def _journal_of(self, changes: Changes) -> _Journal:
         steps = []
         new_folders = set()
+        deleted = set(outermost_deletions(changes))
         for path, change in changes.items():
             entry = self._files.stat(path)
-            if change.content is None and entry is None:
+            if change.content is None and (entry is None or path not in deleted):
                 continue
-            for part in (path, *parents(path)):
+            for part in (path, *parents(path)) if change.content is not None else ():
                 found = self._files.stat(part)
                 if found is None and part != path:
                     new_folders.add(part)
@@ -109,7 +110,7 @@ class Transaction:
                     raise SurroundingsError(
                         f"cannot write {self._files.on_host(path)}: {part} is {kind}", "Nothing was changed."
                     )
-            steps.append(_Step(path, bool(entry), None if change.content is None else sha256(change.content)))
+            steps.append(_Step(path, bool(entry), change.digest))
         return _Journal(os.urandom(8).hex(), steps, sorted(new_folders))
 
     def _read_journal(self, name: str) -> _Journal | None:
@@ -160,7 +161,7 @@ class Transaction:
                 _keep_old(target, old, scratch=new)
             new.touch(0o600, exist_ok=False)
             with synced(new) as file:
-                file.write(change.content)
+                file.writelines(change.chunks())
             if entry:
                 self._keep_attributes(target, new, entry)
             else:
@@ -201,7 +202,7 @@ class Transaction:
 
     def _hash_of(self, path: str) -> str | None:
         entry = self._files.stat(path)
-        return entry and (sha256(self._files.read(path)) if entry.kind is Kind.FILE else entry.kind)
+        return entry and (self._files.digest(path) or entry.kind)
 
     def _tidy(self, journal: _Journal) -> None:
         for _, new, old in self._staged_steps(journal):
@@ -222,7 +223,7 @@ def _keep_old(target: Path, old: Path, scratch: Path) -> None:
 def _remove(*paths: Path) -> None:
     # On a read-only mount, even unlinking a file that is not there is an error.
     for path in filter(os.path.lexists, paths):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

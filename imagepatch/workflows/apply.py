@@ -2,20 +2,20 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from imagepatch.errors import UsageError
-from imagepatch.formats import RECORD_PATH, BaseReport, Check, Report, Result
-from imagepatch.plan import Plan, check_written, plan_recipes
+from imagepatch.errors import CheckError, UsageError
+from imagepatch.formats import RECORD_PATH, BaseReport, Check, Outcome, Report, Result, not_run, static_check
+from imagepatch.plan import VARIABLES_HOLD, Plan, check_written, plan_recipes
 from imagepatch.proof import IMPORTS
 from imagepatch.python_env import Environment, Launch
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, FolderFiles, Progress, Transaction, locked, real_path
-from imagepatch.workflows.host_python import HostPython
-from imagepatch.workflows.must_run import MUST_RUN
-from imagepatch.workflows.prove import demand_no_failure, patched_files
+from imagepatch.workflows.steps.host_python import HostPython
+from imagepatch.workflows.steps.must_run import MUST_RUN
+from imagepatch.workflows.steps.prove import demand_no_failure, patched_files
 
 NOTHING_CHANGED = "Nothing was changed."
 
@@ -74,18 +74,44 @@ def apply_in_place(tree: LocalTree, recipes: Sequence[Recipe], progress: Progres
     with locked(files.on_host(tree.home)):
         transaction.recover()
         record_path = posixpath.normpath(tree.home.rstrip("/") + RECORD_PATH)
-        plan = plan_recipes(recipes, files, tree.launch, record_path=record_path)
+        plan = plan_recipes(
+            recipes,
+            files,
+            _with_own_variables(tree.launch, recipes),
+            record_path=record_path,
+            progress=progress,
+        )
         report.recipes, report.checks = plan.reports, plan.checks
         if not plan.ok:
             raise plan.error(NOTHING_CHANGED)
+        _demand_variables(plan, tree, report)
         changes = _in_safe_order(plan.all_changes(plan.new_record(None))) if plan.changes else {}
         with transaction.applied(changes):
             if changes:
                 report.checks = check_written(plan, files, changes)
+            report.checks = [check for check in report.checks if check.name != VARIABLES_HOLD]
             report.checks += _other_checks(plan, tree.python)
             if not plan.ok:
                 raise plan.error(NOTHING_CHANGED)
             demand_no_failure(report.checks, NOTHING_CHANGED)
+
+
+def _with_own_variables(launch: Launch, recipes: Sequence[Recipe]) -> Launch:
+    """An interpreter's launch has its whole import path as PYTHONPATH, which is not what a recipe sets."""
+    names = {name for recipe in recipes for form in recipe.all_forms for name in form.env if launch.is_known}
+    return replace(launch, env={**launch.env, **{x: os.environ[x] for x in names & os.environ.keys()}})
+
+
+def _demand_variables(plan: Plan, tree: LocalTree, report: Report) -> None:
+    """Files hold no variables. Where `apply` runs as the server will, it can see that they are set."""
+    actual: Mapping[str, str] = os.environ if tree.launch.is_known else {}
+    for each in (each for each in plan.reports if each.outcome.has_fix):
+        if unset := [name for name, value in each.env.items() if actual.get(name) != value]:
+            each.outcome = Outcome.REJECTED
+            each.detail = f"`apply` changes only files, so it cannot set {', '.join(unset)}"
+            report.checks = [static_check(VARIABLES_HOLD, [each.detail], each.name)]
+            first = "Set the recipe's `env` first, with `ENV` or `export`, or use" if actual else "Use"
+            raise CheckError(f"{each.name}: {each.detail}", f"{first} `imagepatch build`. {NOTHING_CHANGED}")
 
 
 def _in_safe_order(changes: Changes) -> Changes:
@@ -97,13 +123,16 @@ def _in_safe_order(changes: Changes) -> Changes:
 def _other_checks(plan: Plan, python: HostPython | None) -> Iterator[Check]:
     for planned in plan.recipes:
         recipe = planned.recipe
-        if planned.files and python:
+        if (planned.files or planned.packages) and python:
             problems = python.import_problems(patched_files(plan, planned))
             result = Result.FAILED if problems else Result.PASSED
             name = "this Python imports the patched files"
             yield Check("interpreter", recipe.name, name, result, "\n".join(problems) or python.executable)
-        elif planned.files:
+        elif planned.files or planned.packages:
             yield Check("interpreter", recipe.name, IMPORTS, Result.NOT_RUN, "--root runs nothing")
+        if planned.in_force and recipe.env:
+            reason = "they are set for this run of `apply`, which cannot set them for the server"
+            yield not_run(VARIABLES_HOLD, reason, recipe.name)
         no_container = "`apply` starts no container"
         for probe in recipe.probes:
             yield Check("probe", recipe.name, probe.name, Result.NOT_RUN, no_container)

@@ -3,50 +3,27 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 from imagepatch import __version__
 from imagepatch.errors import ImagepatchError
-from imagepatch.formats import BaseReport, ImageReport, RecordedBase, Report
-from imagepatch.image import (
-    Destinations,
-    Image,
-    Published,
-    Source,
-    Stores,
-    derive,
-    preflight,
-    publish,
-    with_oci_types,
-)
-from imagepatch.plan import Plan, check_written, plan_recipes
-from imagepatch.proof import ImageLoader, Level, Prover
-from imagepatch.python_env import Launch
+from imagepatch.formats import BaseReport, RecordedBase, Report
+from imagepatch.image import Image, Source, Stores, derive, preflight, with_oci_types
+from imagepatch.plan import Plan, check_written
+from imagepatch.proof import ImageLoader, Prover
 from imagepatch.recipe import Recipe
 from imagepatch.support import Changes, Files
-from imagepatch.workflows.attest import attest
-from imagepatch.workflows.must_run import Watch
-from imagepatch.workflows.prove import (
+from imagepatch.workflows.plan import plan_image
+from imagepatch.workflows.run_options import RunOptions
+from imagepatch.workflows.steps.prove import (
     checks_that_must_pass,
     demand_no_failure,
     prove_plan,
     recipes_to_prove,
 )
-from imagepatch.workflows.targets import plan_image, platform_label
+from imagepatch.workflows.targets import platform_label
 
 NOTHING_BUILT = "Nothing was built."
-
-
-@dataclass(frozen=True)
-class BuildOptions:
-    location: str
-    destinations: Destinations
-    platform: str
-    allow_unpinned: bool
-    level: Level
-    baseline: bool
-    attest: bool
-    watch: Watch
 
 
 @dataclass(frozen=True)
@@ -60,11 +37,19 @@ class Patched:
     """All that the new layer holds."""
 
 
-def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions, report: Report) -> None:
-    options.destinations.check(options.platform)
-    prover = Prover(stores, recipes, options.level, stores.progress)
-    prover.check_before_opening(options.location)
-    source = stores.open(options.location, options.platform, require_pin=not options.allow_unpinned)
+def build_image(
+    stores: Stores,
+    recipes: Sequence[Recipe],
+    location: str,
+    platform: str,
+    allow_unpinned: bool,
+    options: RunOptions,
+    report: Report,
+) -> None:
+    options.destinations.check(platform)
+    prover = options.prover(stores, recipes)
+    prover.check_before_opening(location)
+    source = stores.open(location, platform, require_pin=not allow_unpinned)
     report.base = BaseReport(source.reference, source.digest)
     prover.check_can_run(source)
     preflight(stores, options.destinations, source)
@@ -76,20 +61,25 @@ def build_image(stores: Stores, recipes: Sequence[Recipe], options: BuildOptions
         source = _without_unfixed_platforms(stores, source, recipes)
     # Publishing happens while the proved images are still in the engine, so that none is loaded twice.
     with ExitStack() as loaded:
-        for patched in results:
-            image = _kept_loaded(loaded, partial(stores.in_engine, source, patched.image))
-            base = partial(stores.in_engine, source, patched.base) if options.baseline else None
-            plan, label = patched.plan, platform_label(source, patched.base)
-            with checks_that_must_pass(report, label, "Nothing was published.") as checks:
-                to_prove = recipes_to_prove(plan, checks)
-                prove_plan(prover, plan, image, base, to_prove, options.watch, patched.base.platform, checks)
-        images = [patched.image for patched in results]
-        attach = partial(attest, stores, "build", report, images) if options.attest else None
-        publish(stores, source, images, options.destinations, attach, partial(announce, report))
+        prove_patched(prover, source, results, options, report, loaded)
+        options.publish(stores, source, [patched.image for patched in results], "build", report)
 
 
-def announce(report: Report, published: Published) -> None:
-    report.image = ImageReport(*published)
+def prove_patched(
+    prover: Prover,
+    source: Source,
+    results: Sequence[Patched],
+    options: RunOptions,
+    report: Report,
+    loaded: ExitStack,
+) -> None:
+    for patched in results:
+        image = _kept_loaded(loaded, prover.loader(source, patched.image))
+        base = prover.loader(source, patched.base) if options.baseline else None
+        plan, label = patched.plan, platform_label(source, patched.base)
+        with checks_that_must_pass(report, label, "Nothing was published.") as checks:
+            to_prove = recipes_to_prove(plan, checks)
+            prove_plan(prover, plan, image, base, to_prove, options.watch, patched.base.platform, checks)
 
 
 def _for_a_layout(stores: Stores, patched: Patched) -> Patched:
@@ -105,20 +95,26 @@ def _for_a_layout(stores: Stores, patched: Patched) -> Patched:
 def patch_image(
     stores: Stores, source: Source, base: Image, recipes: Sequence[Recipe], report: Report
 ) -> Patched:
-    """The derived image, once it has passed the static proof."""
-    files = stores.files(source, base)
-    plan = plan_recipes(recipes, files, Launch.from_config(base.config))
+    plan = plan_image(stores, source, base, recipes)
+    return add_layer(stores, source, base, plan, report, plan)
+
+
+def add_layer(
+    stores: Stores, source: Source, base: Image, plan: Plan, report: Report, recorded: Plan
+) -> Patched:
+    """The derived image, once it has passed the static proof. It names only the recipes of `recorded`."""
+    files = plan.workspace.files.base
     image, finished, checks = base, files, plan.checks
     changes: Changes = {}
-    if plan.changes:
+    if plan.has_changes:
         origin = RecordedBase(
             digest=source.digest_of(base), repository=source.repository, id=base.config_digest
         )
-        record = plan.new_record(origin)
+        record = recorded.new_record(origin)
         changes = plan.all_changes(record)
         labels = {"imagepatch.version": __version__, **record.labels(record.encode())}
         repository = source.origin.full_name if source.origin else None
-        image = derive(base, files, changes, labels, _history_comment(plan), repository)
+        image = derive(base, files, changes, labels, _history_comment(recorded), repository, plan.env)
         finished = stores.files(source, image)
         checks = check_written(plan, finished, changes)
     report.add(plan.reports, checks, platform_label(source, base))
@@ -137,7 +133,7 @@ def _without_unfixed_platforms(stores: Stores, source: Source, recipes: Sequence
         whole = source.with_all_platforms()
         for other in (image for image in whole.images if image.digest != chosen.digest):
             plan = plan_image(stores, whole, other, recipes)
-            if plan.changes or not plan.ok:
+            if plan.has_changes or not plan.ok:
                 cause = f"{other.platform} lacks the fix, which `--platform all` would make"
                 break
         else:

@@ -2,32 +2,38 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from string import Template
 
 from imagepatch import __version__
 from imagepatch.errors import UsageError
 from imagepatch.formats import BaseReport, Report
-from imagepatch.image import InEngine, Source, Stores, write_tar
+from imagepatch.image import InEngine, Source, Stores, stream_tar
 from imagepatch.proof import Prover
+from imagepatch.python_env import is_file
 from imagepatch.recipe import Recipe
 from imagepatch.support import (
+    Change,
     Files,
-    Kind,
     bundled,
+    digest_at,
     disk_errors,
-    kind_of,
+    outermost_deletions,
     parents,
-    sha256,
     staging_folder,
 )
 from imagepatch.workflows.build import Patched, patch_image
-from imagepatch.workflows.prove import prove_plan, recipes_to_prove
+from imagepatch.workflows.steps.prove import prove_plan, recipes_to_prove
 
 _CONTEXT_FILES = ("patch.tar", "changes.diff", "Dockerfile")
 _HEADER = b"# Written by imagepatch"
-_DELETE = "import os, sys; [os.remove(path) for path in sys.argv[1:] if os.path.lexists(path)]"
+_DELETE = (
+    "import os, shutil, sys; [(os.remove if os.path.islink(path) or os.path.isfile(path) else shutil.rmtree)"
+    "(path) for path in sys.argv[1:] if os.path.lexists(path)]"
+)
+_MAX_WORDS_BYTES = 50_000
+"""A Dockerfile's line may have 65,535 bytes."""
 _CHECK_BASE = (
     "import hashlib, sys; pairs = zip(sys.argv[1::2], sys.argv[2::2]); "
     "other = [path for path, digest in pairs "
@@ -57,7 +63,7 @@ def export_context(
     patched = patch_image(stores, source, source.images[0], recipes, report)
     # At this level nothing runs: it lists each container proof as not run.
     prove_plan(
-        Prover(stores, recipes, "static", stores.progress),
+        Prover(stores, recipes, "static"),
         patched.plan,
         lambda: stores.in_engine(source, patched.image),
         None,
@@ -68,25 +74,27 @@ def export_context(
     )
     contents = (
         _archive(patched),
-        "".join(recipe.diff for recipe in patched.plan.reports).encode(errors="surrogateescape"),
-        _dockerfile(source, patched).encode(),
+        ["".join(recipe.diff for recipe in patched.plan.reports).encode(errors="surrogateescape")],
+        [_dockerfile(source, patched).encode()],
     )
     with disk_errors(output), staging_folder(output) as stage:
         for name, content in zip(_CONTEXT_FILES, contents, strict=True):
-            (stage / name).write_bytes(content)
+            with (stage / name).open("wb") as file:
+                file.writelines(content)
         for name in _CONTEXT_FILES:
             (stage / name).replace(output / name)
 
 
-def _archive(patched: Patched) -> bytes:
+def _archive(patched: Patched) -> Iterator[bytes]:
     """ADD keeps a tar's owners and modes. COPY takes modes from the context, where git loses them."""
-    written = {path: change.content for path, change in patched.changes.items() if change.content is not None}
+    written = {path: change for path, change in patched.changes.items() if change.content is not None}
     members = []
     for path in sorted({*written, *(parent for file in written for parent in parents(file))}):
         entry = patched.files.stat(path)
         assert entry
-        members.append((path, entry, written.get(path, b"")))
-    return write_tar(members)
+        change = written.get(path, Change(b""))
+        members.append((path, entry._replace(size=change.size), change.chunks()))
+    return stream_tar(members)
 
 
 def _dockerfile(source: Source, patched: Patched) -> str:
@@ -97,6 +105,7 @@ def _dockerfile(source: Source, patched: Patched) -> str:
         base=_from(source, patched),
         cleanup="\n".join(_as_root(patched, _commands(source, patched))),
         add="ADD patch.tar /" if patched.changes else "# The base needs no change.",
+        env="\n".join(_env_line(name, value) for name, value in patched.plan.env.items()),
         labels="\n".join(
             f"LABEL {key}={_quoted(value)}"
             for key, value in sorted(labels.items())
@@ -123,21 +132,35 @@ def _commands(source: Source, patched: Patched) -> list[list[str]]:
     base = plan.workspace.files.base
     pythons = (plan.workspace.environment(planned.recipe.python).interpreter for planned in plan.recipes)
     python = next(filter(None, pythons), None)
-    commands = []
-    replaced = [path for path in plan.changes if base.stat(path) and path not in plan.stale_bytecode]
-    if python and replaced and not source.origin:
-        pairs = [word for path in replaced for word in (path, sha256(base.read(path)).partition(":")[2])]
-        commands.append([python, "-B", "-S", "-c", _CHECK_BASE, *pairs])
-    if deleted := sorted(path for path, change in patched.changes.items() if change.content is None):
-        commands.append(
-            [python, "-B", "-S", "-c", _DELETE, *deleted] if python else [_rm(base), "-f", *deleted]
-        )
+    commands: list[list[str]] = []
+    if python and not source.origin:
+        # Of a package, its metadata tells the version.
+        whole = {path for each in plan.recipes for package in each.packages for path in package.changes}
+        others = {*plan.stale_bytecode, *(path for path in whole if not path.endswith("/METADATA"))}
+        replaced = (path for path in plan.changes if path not in others)
+        pairs = ([path, digest[7:]] for path in replaced if (digest := digest_at(base, path)))
+        commands += ([python, "-B", "-S", "-c", _CHECK_BASE, *words] for words in _in_lines(pairs))
+    for words in _in_lines([path] for path in outermost_deletions(patched.changes)):
+        commands.append([python, "-B", "-S", "-c", _DELETE, *words] if python else [_rm(base), "-rf", *words])
     return commands
+
+
+def _in_lines(groups: Iterator[list[str]]) -> Iterator[list[str]]:
+    words: list[str] = []
+    size = 0
+    for group in groups:
+        words += group
+        size += len(json.dumps(group))
+        if size > _MAX_WORDS_BYTES:
+            yield words
+            words, size = [], 0
+    if words:
+        yield words
 
 
 def _rm(files: Files) -> str:
     for path in ("/bin/rm", "/usr/bin/rm"):
-        if kind_of(files, path) is Kind.FILE:
+        if is_file(files, path):
             return path
     raise UsageError(
         "the image has neither Python nor rm, so a Dockerfile cannot delete its outdated files",
@@ -160,6 +183,17 @@ def _word(text: str) -> str:
     return text
 
 
+def _env_line(name: str, value: str) -> str:
+    if not value.replace("\t", "").isprintable():
+        raise UsageError(
+            f"{name} has a line break or another character that a Dockerfile does not keep",
+            "Use `imagepatch build`, which can set any value.",
+        )
+    return f"ENV {name}={_quoted(value)}"
+
+
 def _quoted(text: str) -> str:
-    printable = "".join(character if character.isprintable() else "?" for character in text)
+    printable = "".join(
+        character if character.isprintable() or character == "\t" else "?" for character in text
+    )
     return '"' + re.sub(r'([\\"$])', r"\\\1", printable) + '"'

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 from imagepatch.errors import CheckError, ImagepatchError
 from imagepatch.formats import BaseReport, ErrorReport, ImagesReport, Report
-from imagepatch.image import Stores
-from imagepatch.plan import plan_recipes
+from imagepatch.image import Image, Source, Stores
+from imagepatch.plan import Plan, plan_recipes
+from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
+from imagepatch.rewrite import load_codemods
+from imagepatch.support import every
 from imagepatch.workflows.targets import open_targets
+
+_LONG_READ_SECONDS = 5
 
 
 def plan_images(
@@ -38,9 +43,16 @@ def _plan_one(stores: Stores, recipes: Sequence[Recipe], location: str, platform
     failure: CheckError | None = None
     for target in open_targets(stores, location, platform):
         row.base = target.base
-        plan = plan_recipes(recipes, target.files, target.launch)
+        plan = plan_recipes(recipes, target.files, target.launch, progress=stores.progress)
         row.add(plan.reports, plan.checks, target.platform)
         if not plan.ok:
             failure = failure or plan.error()
     if failure:
         raise failure
+
+
+def plan_image(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
+    # A long download has time to spare for libcst's import, which would otherwise add 0.4 s after it.
+    with every(_LONG_READ_SECONDS, load_codemods):
+        files = stores.files(source, image)
+    return plan_recipes(recipes, files, Launch.from_config(image.config), progress=stores.progress)

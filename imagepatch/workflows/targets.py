@@ -1,14 +1,12 @@
 """Opening an image, or wheels, as the files and launch settings that the planner reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from imagepatch.errors import CheckError, UsageError
 from imagepatch.formats import BaseReport
 from imagepatch.image import Image, Source, Stores
-from imagepatch.plan import Plan, plan_recipes, why_not_found
 from imagepatch.python_env import Environment, Found, Launch, fetch_wheels
-from imagepatch.recipe import Recipe
 from imagepatch.support import Files
 
 WHEELS_PREFIX = "pypi:"
@@ -21,11 +19,6 @@ class Target:
     base: BaseReport
     platform: str | None = None
     """Set only where the location gave several."""
-
-
-def plan_image(stores: Stores, source: Source, image: Image, recipes: Sequence[Recipe]) -> Plan:
-    files = stores.files(source, image)
-    return plan_recipes(recipes, files, Launch.from_config(image.config))
 
 
 def platform_label(source: Source, image: Image) -> str | None:
@@ -61,6 +54,8 @@ def read_serving_copy(target: Target, file: str, python: str | None = None) -> t
     """The real path and the bytes of the copy of `file` that serves."""
     place = Environment(target.files, target.launch, python).locate(file)
     if not isinstance(place, Found):
+        from imagepatch.plan import why_not_found  # `cat` needs nothing else of recipes and rewriting
+
         hint = "Check the path; choose among several interpreters with --python, or give an absolute path."
         finding = why_not_found(file, place, hint)
         raise CheckError(finding.message, finding.hint)

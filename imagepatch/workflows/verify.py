@@ -3,75 +3,73 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 from imagepatch.errors import CheckError, ImagepatchError, SurroundingsError, UsageError
-from imagepatch.formats import BaseReport, Check, ImageReport, Outcome, Record, RecordedBase, Report, Result
-from imagepatch.image import (
-    Destinations,
-    Image,
-    Reference,
-    Source,
-    Stores,
-    is_complete,
-    parse_reference,
-    preflight,
-    publish,
-    runs_on,
+from imagepatch.formats import (
+    BaseReport,
+    Check,
+    ImageReport,
+    Outcome,
+    Record,
+    RecordedBase,
+    Report,
+    Result,
+    static_check,
 )
+from imagepatch.image import Image, Reference, Source, Stores, is_complete, parse_reference, preflight
 from imagepatch.plan import Plan
-from imagepatch.proof import ImageLoader, Level, PatchedRecipe, Prover, has_due_baseline, prove_endpoint
+from imagepatch.proof import ImageLoader, PatchedRecipe, Prover, has_due_baseline, prove_endpoint
 from imagepatch.python_env import Launch
 from imagepatch.recipe import Recipe
-from imagepatch.workflows.attest import attest
-from imagepatch.workflows.build import announce
-from imagepatch.workflows.must_run import MUST_RUN, Watch
-from imagepatch.workflows.prove import checks_that_must_pass, demand_no_failure, prove_plan, recipes_to_prove
-from imagepatch.workflows.targets import plan_image, platform_label
+from imagepatch.workflows.plan import plan_image
+from imagepatch.workflows.run_options import RunOptions
+from imagepatch.workflows.steps.attest import attest
+from imagepatch.workflows.steps.must_run import MUST_RUN
+from imagepatch.workflows.steps.prove import (
+    checks_that_must_pass,
+    demand_no_failure,
+    prove_plan,
+    recipes_to_prove,
+)
+from imagepatch.workflows.targets import platform_label
 
 _BASE_HINT = "Say where it is with --base LOCATION, or leave out the runs on the base with --no-baseline."
 
 
-@dataclass(frozen=True)
-class VerifyOptions:
-    location: str
-    tags: Sequence[str]
-    """Pushed, once the proofs have passed."""
-    platform: str
-    level: Level
-    baseline: bool
-    base: str | None
-    attest: bool
-    watch: Watch
-
-
-def verify_image(stores: Stores, recipes: Sequence[Recipe], options: VerifyOptions, report: Report) -> None:
-    destinations = Destinations(options.tags, True, False, None, "") if options.tags else None
-    if destinations:
-        destinations.check(options.platform)
-    prover = Prover(stores, recipes, options.level, stores.progress)
-    prover.check_before_opening(options.location)
-    source = stores.open(options.location, options.platform)
-    prover.check_can_run(source)
-    if destinations:
-        source = _whole(stores, source, options)
-        preflight(stores, destinations, source, adds_layer=False)
-    in_place = _place_to_attest(stores, source) if options.attest and not destinations else None
-    consequence = "Nothing was promoted." if destinations else ""
+def verify_image(
+    stores: Stores,
+    recipes: Sequence[Recipe],
+    location: str,
+    platform: str,
+    base: str | None,
+    options: RunOptions,
+    report: Report,
+) -> None:
+    """`base` stands in for the recorded one."""
+    is_promoted = options.destinations.push
+    if is_promoted:
+        options.destinations.check(platform)
+    prover = options.prover(stores, recipes)
+    prover.check_before_opening(location)
+    source = stores.open(location, platform)
+    prover.check_can_run(source, adds_layer=False)
+    if is_promoted:
+        source = _whole(stores, source, location)
+        preflight(stores, options.destinations, source, adds_layer=False)
+    in_place = _place_to_attest(stores, source) if options.attest and not is_promoted else None
+    consequence = "Nothing was promoted." if is_promoted else ""
     plans = [_plan_unchanged(stores, source, image, recipes, report, consequence) for image in source.images]
     for image, plan in zip(source.images, plans, strict=True):
         with checks_that_must_pass(report, platform_label(source, image), consequence) as checks:
-            to_prove = _Bases(stores, image, recipes, options, report).attach(
-                plan, recipes_to_prove(plan, checks)
-            )
-            in_engine = partial(stores.in_engine, source, image)
-            prove_plan(prover, plan, in_engine, None, to_prove, options.watch, image.platform, checks)
-    attach = partial(attest, stores, "verify", report, source.images)
+            bases = _Bases(stores, prover, image, base, options, report)
+            to_prove = bases.attach(plan, recipes, recipes_to_prove(plan, checks))
+            loader = prover.loader(source, image)
+            prove_plan(prover, plan, loader, None, to_prove, options.watch, image.platform, checks)
     if in_place:
-        attach([in_place], source.root)
-    if destinations:
-        before = attach if options.attest else None
-        publish(stores, source, source.images, destinations, before, partial(announce, report))
+        attest(stores, "verify", report, source.images, [in_place], source.root)
+    if is_promoted:
+        options.publish(stores, source, source.images, "verify", report)
         return
     image_id = source.images[0].config_digest if len(source.images) == 1 else None
     report.image = ImageReport([source.reference], source.digest, image_id)
@@ -105,18 +103,18 @@ def _place_to_attest(stores: Stores, source: Source) -> Reference:
     return source.origin
 
 
-def _whole(stores: Stores, source: Source, options: VerifyOptions) -> Source:
+def _whole(stores: Stores, source: Source, location: str) -> Source:
     """Everything under the digest that will be promoted: of an index, every platform."""
     if source.digest is None:
         raise UsageError(
-            f"{options.location} has no manifest digest to promote",
+            f"{location} has no manifest digest to promote",
             "Verify it in a registry or an OCI layout, or publish it with `imagepatch build --push`.",
         )
-    if source.index and options.platform != "all":
-        source = stores.open(options.location, "all")
+    if source.index and source.platform != "all":
+        source = stores.open(location, "all")
     if not is_complete(source):
         raise UsageError(
-            f"{options.location} lacks parts of its index, so its digest cannot be promoted",
+            f"{location} lacks parts of its index, so its digest cannot be promoted",
             "Verify the image in the registry that it came from.",
         )
     return source
@@ -134,12 +132,10 @@ def _plan_unchanged(
         recipe.outcome = Outcome.MISSING
         for edit in recipe.edits:
             edit.outcome = Outcome.MISSING if edit.outcome is Outcome.APPLIED else edit.outcome
-        checks.append(
-            Check("static", recipe.name, "the image has the fix", Result.FAILED, "it still needs the edit")
-        )
+        checks.append(static_check("the image has the fix", ["it still needs the edit"], recipe.name))
     if plan.stale_bytecode:
         detail = f"Python would run {', '.join(plan.stale_bytecode)} instead of the fixed source"
-        checks.append(Check("static", recipes[0].name, "no bytecode hides the fix", Result.FAILED, detail))
+        checks.append(static_check("no bytecode hides the fix", [detail], recipes[0].name))
     report.add(plan.reports, checks, platform_label(source, image))
     if missing:
         names = ", ".join(recipe.name for recipe in missing)
@@ -163,27 +159,30 @@ def _recorded_base(record: Record, recipe: Recipe) -> RecordedBase | None:
     return max(applied, key=lambda each: each[0])[1] if applied else None
 
 
+@dataclass
 class _Bases:
     """Finds what one image was built on, for the baselines that are due."""
 
-    def __init__(
-        self, stores: Stores, image: Image, recipes: Sequence[Recipe], options: VerifyOptions, report: Report
-    ) -> None:
-        self._stores = stores
-        self._image = image
-        self._recipes = recipes
-        self._options = options
-        self._report = report
+    _stores: Stores
+    _prover: Prover
+    _image: Image
+    _given: str | None
+    _options: RunOptions
+    _report: Report
+
+    def __post_init__(self) -> None:
         # One value for each base lets its recipes share a server.
         self._runnable = cache(self._open)
 
-    def attach(self, plan: Plan, to_prove: list[PatchedRecipe]) -> list[PatchedRecipe]:
+    def attach(
+        self, plan: Plan, recipes: Sequence[Recipe], to_prove: list[PatchedRecipe]
+    ) -> list[PatchedRecipe]:
         options = self._options
-        recorded = {recipe.name: _recorded_base(plan.earlier, recipe) for recipe in self._recipes}
+        recorded = {each.recipe.name: _recorded_base(plan.earlier, each.recipe) for each in plan.recipes}
         applied = {name for name, base in recorded.items() if base}
-        if options.base:
-            source = self._stores.open(options.base, self._image.platform)
-            on_base = plan_image(self._stores, source, source.images[0], self._recipes)
+        if self._given:
+            source = self._stores.open(self._given, self._image.platform)
+            on_base = plan_image(self._stores, source, source.images[0], recipes)
             applied |= {each.name for each in on_base.reports if each.outcome is Outcome.APPLIED}
         attached = []
         for patched in to_prove:
@@ -193,11 +192,11 @@ class _Bases:
         return attached
 
     def _can_run(self) -> bool:
-        return runs_on(self._image.platform, self._stores.engine().platform)
+        return not self._prover.why_foreign(self._image.platform)
 
     def _find(self, name: str, recorded: RecordedBase | None) -> ImageLoader:
-        if self._options.base:
-            return self._runnable(self._options.base, None)
+        if self._given:
+            return self._runnable(self._given, None)
         assert recorded
         cause = "it came from no registry"
         if recorded.repository and recorded.digest:
@@ -207,6 +206,8 @@ class _Bases:
                 return self._runnable(f"docker://{reference}", recorded.id)
             except ImagepatchError as error:
                 cause = error.message
+        if self._options.cluster:
+            raise SurroundingsError(f"The baselines of {name} need its base: {cause}", _BASE_HINT)
         # With the containerd store an image's ID is its manifest's digest.
         for image_id in (recorded.id or "", recorded.digest or ""):
             if re.fullmatch(r"sha256:[0-9a-f]{64}", image_id) and self._stores.engine().inspect(image_id):
@@ -220,4 +221,4 @@ class _Bases:
         if config_digest not in (None, base.config_digest):
             raise SurroundingsError(f"{location} is not the image that the record describes", _BASE_HINT)
         self._report.base = self._report.base or BaseReport(source.reference, source.digest)
-        return partial(self._stores.in_engine, source, base)
+        return self._prover.loader(source, base)

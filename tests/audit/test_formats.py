@@ -35,7 +35,7 @@ def printed(built):
     compose = built.folder / "compose.yaml"
     compose.write_text(json.dumps({"services": {name: {"image": image} for name, image in images.items()}}))
     words = ["audit", "--from", compose, "--require", recipe, "--diff", "--format"]
-    return {name: imagepatch(*words, name, exits=3) for name in ("table", "json", "markdown", "cyclonedx")}
+    return {name: imagepatch(*words, name, exits=1) for name in ("table", "json", "markdown", "cyclonedx")}
 
 
 @pytest.mark.parametrize("name", ["table", "json", "markdown", "cyclonedx"])

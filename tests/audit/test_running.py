@@ -21,8 +21,9 @@ EDIT = f"python3 -c \"import os; open('{PRICES}', 'w').write(os.environ['FIXED']
 @pytest.mark.parametrize("kind", ["containerd", "podman"])
 def test_start_up_commands_and_mounts_are_seen(kind, request, monkeypatch, registry, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", request.getfixturevalue(f"{kind}_host"))
-    base = registry.push(write_layout(tmp_path / "base", [python_layer(), package(SITE_PACKAGES)]))
-    recipe = write_recipe(tmp_path)
+    shop = package(SITE_PACKAGES) | {f"{SITE_PACKAGES}/shop-1.0.dist-info/METADATA": ""}
+    base = registry.push(write_layout(tmp_path / "base", [python_layer(), shop]))
+    recipe = write_recipe(tmp_path, fixes=["CVE-2099-0001"])
     patched = build(recipe, base, "-t", f"{registry.repository()}:fixed", "--push", "--attest")["image"][
         "pinned"
     ][0]
@@ -65,6 +66,10 @@ def test_start_up_commands_and_mounts_are_seen(kind, request, monkeypatch, regis
         "redirected": ("missing", "failed", False),
         "sed": ("present", None, True),
     }
+    assert [name for name, row in rows.items() if row["vulnerabilities"][0]["status"] == "fixed"] == [
+        "intact"
+    ]
+    assert rows["intact"]["identity"]["digest"] == patched.partition("@")[2]
     assert "/old/shop/prices.py shadows" in details(rows["redirected"])
     assert "changed in the container" in details(rows["sed"], "not-run")
     assert [each["command"] for each in rows["intact"]["attestations"]] == ["build"]

@@ -25,9 +25,9 @@ def test_forty_services_over_ten_images(built, registry, tmp_path):
         )
         words = ["audit", "--from", compose, "--require", built.recipe]
         start = len(registry.requests())
-        report = report_of(*words, exits=3)
+        report = report_of(*words, exits=1)
         cold, start = blobs_fetched(start), len(registry.requests())
-        table = imagepatch(*words, exits=3).stdout
+        table = imagepatch(*words, exits=1).stdout
 
     assert [row["services"] for row in report["images"]] == [[f"{k}-{n}" for n in range(4)] for k in KINDS]
     found = [
@@ -63,7 +63,7 @@ def test_services_that_cannot_be_read_fail_unless_skipped_and_files_are_told_apa
     (tmp_path / "a.yaml").write_text(json.dumps({"services": {"web": {"image": built.location}, **others}}))
     (tmp_path / "b.yaml").write_text(json.dumps({"services": {"web": {"image": built.base}}}))
     words = ["audit", "--from=a.yaml", "--from=b.yaml", "--require", built.recipe]
-    rows = report_of(*words, exits=3, cwd=tmp_path)["images"]
+    rows = report_of(*words, exits=1, cwd=tmp_path)["images"]
     assert [(*row["services"], row["ok"]) for row in rows] == [
         ("a.yaml:web", True),
         ("local", False),

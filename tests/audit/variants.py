@@ -124,6 +124,9 @@ class Variant:
                 for tar in self.tars
             ],
         }
+        index = json.loads((self.layout / "index.json").read_text())
+        index["manifests"] = [each for each in index["manifests"] if tag not in each["annotations"].values()]
+        (self.layout / "index.json").write_text(json.dumps(index))
         return tag_in_layout(
             self.layout, add_blob(self.layout, manifest["mediaType"], json.dumps(manifest).encode()), tag
         )

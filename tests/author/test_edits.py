@@ -210,6 +210,13 @@ def test_a_change_that_is_none_or_is_broken_gives_no_recipe(after, error, said):
         draft_for(after)
 
 
+def test_a_change_with_a_finding_says_where_its_allow_can_go():
+    with pytest.raises(CheckError) as refusal:
+        draft_for(SOURCE.replace("import os\n", ""))
+    assert "allow:" in refusal.value.hint
+    assert "write a recipe with the diff as a `patch` edit" in refusal.value.hint
+
+
 @pytest.mark.parametrize(
     ("version", "specifier"),
     [

@@ -77,7 +77,7 @@ def test_gnu_tar_reads_the_layer_without_a_warning(tmp_path):
 @pytest.mark.parametrize("size", [0, 1, 65534, 65535, 65536, 2 * 65535])
 def test_stored_gzip_at_the_edges_of_its_blocks(size):
     content = os.urandom(size)
-    assert gzip.decompress(stored_gzip(content)) == content
+    assert gzip.decompress(b"".join(stored_gzip([content[:7], content[7:]]))) == content
 
 
 @pytest.mark.parametrize("length", [*range(88, 103), *range(985, 995)])

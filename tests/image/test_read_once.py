@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import re
+import socket
 import struct
 import sys
 import tarfile
@@ -14,7 +15,7 @@ import docker
 import pytest
 
 from imagepatch.cli.render import progress as shown
-from imagepatch.image import Stores
+from imagepatch.image import Stores, parse_reference
 from imagepatch.image.stores import registry_trial
 from imagepatch.image.stores.engine import store as engine_store
 from imagepatch.image.stores.source import verified_chunks
@@ -147,6 +148,18 @@ def test_a_quick_registry_spares_the_save_and_gives_the_same_image(
         monkeypatch.setenv("IMAGEPATCH_CACHE", str(tmp_path / "third"))
         monkeypatch.setattr(registry_trial, "QUICK_ENOUGH_SECONDS", 1000)
         assert read_app(f"docker-daemon:{name}") == by_registry
+
+
+@pytest.mark.slow
+def test_a_silent_registry_leaves_the_next_one_its_turn(registry, tmp_path):
+    pinned = registry.push(write_base(tmp_path / "base"))
+    with socket.create_server(("127.0.0.1", 0)) as silent, Stores(SILENT) as stores:
+        base = stores.open(f"oci:{tmp_path}/base").images[0]
+        pins = [parse_reference(pinned.replace(registry.host, f"127.0.0.1:{silent.getsockname()[1]}"))]
+        trial = registry_trial.RegistryTrial((), stores.cache, SILENT)
+        assert trial.listed(pins, base.platform, base.diff_ids, 20) is None
+        found = trial.listed([*pins, parse_reference(pinned)], base.platform, base.diff_ids, 20)
+        assert found.config_digest == base.config_digest
 
 
 FAULTS = {

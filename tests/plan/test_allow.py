@@ -68,7 +68,7 @@ def test_an_entry_needs_a_reason_and_an_edited_file():
         recipe(DROP, allow=[{"finding": "undefined os in f", "file": "lib/a.py"}])
     with pytest.raises(UsageError, match=r"no edit of this recipe changes lib/b\.py"):
         recipe(DROP, allow=[ENTRY | {"file": "lib/b.py"}])
-    assert set(recipe_schema()["$defs"]["Allow"]["required"]) == ENTRY.keys()
+    assert set(recipe_schema()["$defs"]["Allow"]["required"]) == ENTRY.keys() - {"file"}
 
 
 def test_the_report_and_the_record_show_it_also_on_a_second_run():

@@ -5,7 +5,7 @@ import importlib.util
 import pytest
 
 from imagepatch.recipe.load import load_recipes
-from imagepatch.workflows.prove import recipes_to_prove
+from imagepatch.workflows.steps.prove import recipes_to_prove
 from tests.plan.trees import EDIT, SITE, A, built, outcomes, plan, recipe, tree
 
 SOURCE = "LIMIT = 1\n\n\ndef f(x):\n    x.check()\n    return x.old()\n"

@@ -208,7 +208,7 @@ def test_a_probe_can_spawn_workers_and_gives_its_exit_code(tree):
         "    worker = multiprocessing.get_context('spawn').Process(target=work)\n"
         "    worker.start(); worker.join(); raise SystemExit(4)\n"
     )
-    code, output = call("launch.run_probe", tree.root / "site", python=PYTHON, words=[], source=source)
+    (code, _), output = call("launch.run_probe", tree.root / "site", python=PYTHON, words=[], source=source)
     assert (code, output) == (4, "total 3\n")
 
 

@@ -86,9 +86,8 @@ class TestShadows:
     )
     def test_source_that_is_not_imported_is_not_found(self, shadow):
         missing = environment(PYTHON, DEMO, {f"{SITE}/demo/{shadow}": ""}).locate(FILE)
-        assert missing == Missing(
-            f"Python imports {SITE}/demo/{shadow} in place of {FILE}", [f"{SITE}/demo/{shadow}"]
-        )
+        other = f"{SITE}/demo/{shadow}"
+        assert missing == Missing(f"Python imports {other} in place of {FILE}", [other], instead=other)
 
     @pytest.mark.parametrize(
         "beside", ["core.cpython-310-x86_64-linux-gnu.so", "core.pyc", "core/data.json", "core2.so"]

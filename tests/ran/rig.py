@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from imagepatch.formats import EditReport, Outcome
-from imagepatch.proof import executed, source_of
+from imagepatch.proof import recording, source_of
 from tests.support.programs import need, run
 from tests.support.wheels import DOWNLOADS, made_once
 
@@ -32,7 +32,7 @@ class Rig:
         self.python = folder / "venv/bin/python"
         (self.site,) = folder.glob("venv/lib/python3.*/site-packages")
         self.log = folder / "log"
-        monkeypatch.setattr(executed, "LOG", str(self.log))
+        monkeypatch.setattr(recording, "LOG", str(self.log))
 
     def install(self, edits):
         """`edits` gives, by module, its source before the edit, after it, and perhaps after later ones."""
@@ -42,8 +42,8 @@ class Rig:
             path = self.site / f"{name}.py"
             path.write_bytes(finished)
             report = EditReport(file=str(path), outcome=Outcome.APPLIED)
-            self.edits[name] = executed.WatchedEdit(report, finished, [(before, after)])
-        self.recording = executed.Recording(list(self.edits.values()))
+            self.edits[name] = recording.WatchedEdit(report, finished, [(before, after)])
+        self.recording = recording.Recording(list(self.edits.values()))
         call = json.dumps(self.recording.survey_call([])) + "\n"
         survey = json.loads(self.run("-SBc", source_of("bootstrap"), input=call).splitlines()[-1])["answer"]
         # The survey also finds this machine's own site folders.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from imagepatch.workflows.edit_origins import origins
+from imagepatch.workflows.steps.edit_origins import origins
 from tests.plan.trees import SITE, A, built, plan, recipe, tree
 
 FILE = {"file": "lib/a.py"}

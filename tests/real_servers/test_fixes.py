@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kubernetes.site import Site
 from tests.real_servers.images import SERVERS, make_image, obstacle
 from tests.support.programs import ROOT, report_of, run
 
@@ -58,6 +59,20 @@ def test_the_demo_proves_mixed_shapes_on_vllm(tag):
     assert proved(report, "probe") == {"images with 280 and 1120 soft tokens share a batch"}
     assert ran(report) == [True, True]
     assert [check["result"] for check in report["checks"] if check["kind"] == "ran"] == ["passed"]
+
+
+def test_the_bundled_recipe_as_it_is_proves_mixed_shapes_on_kubernetes(engine, cluster, tmp_path):
+    site = Site(cluster, tmp_path, make_image(engine, "vllm:0.19.0"))
+    weights = {"volumes": [{"name": "huggingface", "emptyDir": {}}]}
+    places = ("--image", site.base, "--tag", f"{site.repository}:fixed", "--push")
+    flags = ("--recipe", "vllm-gemma4-mixed-shapes", *places, *site.on_cluster({"spec": weights}))
+
+    report = site.run("build", *flags, "--parallel=2", env={"MODEL": "/models/gemma4", "GPUS": "1"})
+
+    assert proved(report) == {"concurrent requests with different max_soft_tokens are answered"}
+    assert proved(report, "probe") == {"images with 280 and 1120 soft tokens share a batch"}
+    assert ran(report) == [True, True]
+    assert site.tags() == ["fixed"]
 
 
 def test_a_null_temperature_on_sglang(build):

@@ -1,11 +1,11 @@
 import pytest
 
-from imagepatch.rewrite.editing import _apply_structural
+from imagepatch.rewrite import remembered
 
 
 @pytest.fixture(autouse=True)
 def forgotten_results():
     """Some tests put a faulty codemod in place, under which the same edit has another result."""
-    _apply_structural.cache_clear()
+    remembered.forget()
     yield
-    _apply_structural.cache_clear()
+    remembered.forget()

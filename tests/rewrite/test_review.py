@@ -17,6 +17,7 @@ TWO = "def f():\n    {}\n    pass\ndef g():\n    return n\n"
         ("import a\ndef f(): a", "def f(): a", "`a` would be undefined"),
         ("from a import *\nb", "b", "`b` would be undefined"),
         ("__all__ = ['a']\na = 1", "__all__ = ['a']", "`a` would be undefined"),
+        ("from b import __all__\n__all__ += ['a']\na = 1", "from b import __all__\n__all__ += ['a']", "`a`"),
         ("a = 1\ndef f():\n  a\n", "a = 1\ndef f():\n  a\n  a = 2\n", "`a` would be undefined"),
         (TWO.format("global n; n = 1"), TWO.format("n = 1"), "`n` would be undefined"),
         (TWO.format("pass"), TWO.format("m"), "`m` would be undefined"),
@@ -55,6 +56,29 @@ def test_old_faults_and_sound_code_pass(before, after):
     assert (verdict.findings, verdict.not_run) == ((), ())
 
 
+USER = "class A:\n    def m(self):\n        return os\n"
+TWICE = "def f(): 0\n{}def f(): 1\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "keys"),
+    [
+        (f"import os\n{USER}", f"import os\nimport re\n{USER}", []),
+        (f"import os\n{USER}", f"import re\n{USER}", ["undefined os in A.m"]),
+        (f"import os\n{USER}", f"import os\n{USER}del os\n", ["undefined os in A.m"]),
+        (f"def os(): 0\n{USER}", f"def re(): 0\n{USER}", ["undefined os in A.m"]),
+        (USER, f"{USER}    def n(self):\n        return os\n", []),
+        (USER, f"{USER}    def m(self):\n        return 1\n", ["repeated m in A"]),
+        (USER, f"import A\n{USER}", ["repeated A"]),
+        (TWICE.format("old = f\n"), TWICE.format(""), ["repeated f"]),
+        ('"a"\ndef f(): 0\n', 'def f(): 0\n"a"\n', ["docstring"]),
+        ("def f(): 0\n'a'\n", "def f(): 0\nb = 1\n'a'\n", []),
+    ],
+)
+def test_a_change_outside_functions_is_judged_with_the_code_that_it_bears_on(before, after, keys):
+    assert [each.key for each in review(before.encode(), after.encode(), "m.py").findings] == keys
+
+
 def test_a_name_that_only_a_star_import_could_give_is_not_called_checked():
     verdict = review(b"from a import *\n", b"from a import *\nb\n", "m.py")
     assert (verdict.findings, verdict.not_run) == (
@@ -81,3 +105,20 @@ def test_same_tree_ignores_layout_and_nothing_else():
     assert not same_tree(b"def f[T](): 0", b"def f[U](): 0")
     assert not same_tree(b"1", b"True")
     assert not same_tree(b"a", b"a b")
+
+
+@pytest.mark.parametrize(
+    ("above", "keys"),
+    [
+        ("n = 1", []),
+        ("a, (n, b) = c = range(2)", []),
+        ("a = [(n := 1) for _ in ()]", []),
+        ("a = n", []),  # something other than the file binds it, as gettext binds `_`
+        ("a: int = 1  # n", ["undefined n in f"]),
+        ("a = [n for n in ()]", ["undefined n in f"]),
+        ("n: int", ["undefined n in f"]),
+    ],
+)
+def test_a_change_in_a_function_is_judged_with_the_assignments_above_it(above, keys):
+    before, after = (f"{above}\ndef f():\n    return {value}\n".encode() for value in "0n")
+    assert [each.key for each in review(before, after, "m.py").findings] == keys

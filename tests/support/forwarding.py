@@ -11,10 +11,10 @@ class Forwarder:
     def __init__(self, target, listener=None):
         self.target = target
         self.listener = listener or socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
+        self.port = self.listener.getsockname()[1] if self.listener.family == socket.AF_INET else None
         self.sent = bytearray()
         self.on_send = self.on_receive = lambda chunk: None
-        self._open = []
+        self._open = set()
 
     def __enter__(self):
         self._accepting = threading.Thread(target=self._accept, daemon=True)
@@ -24,9 +24,14 @@ class Forwarder:
     def __exit__(self, *_):
         self._end(self.listener)
         self._accepting.join()
-        for connection in (self.listener, *self._open):
+        for connection in (self.listener, *self._open.copy()):
             self._end(connection)
             connection.close()
+
+    def cut(self):
+        """End the connections that are open now. New ones are still served."""
+        for connection in self._open.copy():
+            self._end(connection)
 
     @staticmethod
     def _end(connection, how=socket.SHUT_RDWR):
@@ -38,10 +43,17 @@ class Forwarder:
             while True:
                 client, _ = self.listener.accept()
                 server = socket.socket(socket.AF_UNIX if isinstance(self.target, str) else socket.AF_INET)
-                self._open += [client, server]
-                server.connect(self.target)
-                for ends in ((client, server, self._sent), (server, client, self._received)):
-                    threading.Thread(target=self._pump, args=ends, daemon=True).start()
+                self._open |= {client, server}
+                threading.Thread(target=self._join, args=(client, server), daemon=True).start()
+
+    def _join(self, client, server):
+        with client, server, suppress(OSError):
+            server.connect(self.target)
+            answers = threading.Thread(target=self._pump, args=(server, client, self._received), daemon=True)
+            answers.start()
+            self._pump(client, server, self._sent)
+            answers.join()
+        self._open -= {client, server}
 
     def _sent(self, chunk):
         self.sent += chunk

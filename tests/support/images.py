@@ -78,13 +78,13 @@ def add_blob(layout, media_type, content):
     return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
 
-def add_image(layout, layers, config=None, *, family="oci", architecture="amd64"):
+def add_image(layout, layers, config=None, *, family="oci", architecture="amd64", system="linux"):
     """Store an image's blobs and return its manifest's descriptor. A layer is a tar, or a dict for one."""
     manifest_type, config_type, layer_type = MEDIA_TYPES[family]
     tars = [tar if isinstance(tar, bytes) else layer(tar) for tar in layers]
     document = {
         "architecture": architecture,
-        "os": "linux",
+        "os": system,
         "created": "2024-01-01T00:00:00Z",
         "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], **(config or {})},
         "rootfs": {"type": "layers", "diff_ids": [digest_of(tar) for tar in tars]},
@@ -118,7 +118,7 @@ def write_index(layout, layers_by_platform, tag="base"):
     entries = []
     for platform, layers in layers_by_platform.items():
         system, architecture = platform.split("/")
-        entry = add_image(layout, layers, architecture=architecture)
+        entry = add_image(layout, layers, architecture=architecture, system=system)
         entries.append(entry | {"platform": {"os": system, "architecture": architecture}})
     kind = "application/vnd.oci.image.index.v1+json"
     index = json.dumps({"schemaVersion": 2, "mediaType": kind, "manifests": entries}).encode()

@@ -10,6 +10,7 @@ from pathlib import Path
 from imagepatch.image.cache import Cache
 from imagepatch.image.layers.image_files import ImageFiles
 from imagepatch.image.manifests import image_manifest, validated_image
+from imagepatch.image.model import chunks_of
 from imagepatch.support.files import Kind
 from imagepatch.support.progress import SILENT
 from tests.support.images import MEDIA_TYPES, add_blob, digest_of, layer, tag_in_layout
@@ -81,7 +82,7 @@ def view(*layers, **options):
 
 def blob_of(image, descriptor):
     with image.blobs.open_blob(descriptor) as reader:
-        return reader.read()
+        return b"".join(chunks_of(reader))
 
 
 def tree(files, folder=""):

@@ -8,6 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from imagepatch.cli.main import make_app
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGEPATCH = [sys.executable, "-m", "imagepatch"]
@@ -31,16 +34,22 @@ def run(*command, **options):
     return done.stdout
 
 
+def start(words, env, **options):
+    env = {**os.environ, **env}
+    return subprocess.run(
+        [*IMAGEPATCH, *words], capture_output=True, text=True, check=False, env=env, **options
+    )
+
+
+def start_in_process(words, env):
+    """To put in the place of `start`."""
+    done = CliRunner().invoke(make_app(), words, env=env, catch_exceptions=False)
+    return subprocess.CompletedProcess(words, done.exit_code, done.stdout, done.stderr)
+
+
 def imagepatch(*arguments, exits=0, env=None, **options):
     """Run the command line, and demand that exit code with no traceback."""
-    done = subprocess.run(
-        [*IMAGEPATCH, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        check=False,
-        env={**os.environ, **(env or {})},
-        **options,
-    )
+    done = start(list(map(str, arguments)), env or {}, **options)
     assert done.returncode == exits, f"exited {done.returncode}\n{done.stdout}\n{done.stderr}"
     assert not done.stderr.startswith("Traceback"), done.stderr
     assert "imagepatch has a bug" not in done.stderr, done.stderr

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
+from imagepatch.audit.record.installs import package_edits
 from imagepatch.audit.served_files import ServedFiles
-from imagepatch.errors import UsageError
+from imagepatch.errors import UsageError, escaped
 from imagepatch.formats import (
     Check,
     EditReport,
@@ -20,11 +21,16 @@ from imagepatch.plan import (
     MATCHING,
     OUTLASTS,
     UNVOUCHED,
+    VARIABLES_HOLD,
     Fate,
+    doubts_about,
     recorded_fate,
+    recorded_spreads,
     recorded_steps,
     try_steps,
     why_not_intact,
+    why_not_set,
+    work_elsewhere,
 )
 
 
@@ -41,9 +47,17 @@ def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[R
             links=entry.links,
             hash=entry.hash,
             packages=entry.packages,
+            env=entry.env or {},
         )
         reports.append(report)
         checks += [each.as_check(entry.name) for each in entry.allow or ()]
+        if entry.env:
+            checks += _variable_checks(entry, report, served)
+        packages = list(package_edits(record, entry, served, report))
+        if packages:
+            checks += _package_checks(entry, report, packages)
+        if (report.outcome is Outcome.RETIRED and packages) or ((entry.env or packages) and not entry.files):
+            continue
         if not entry.files:
             report.detail = "as recorded; it has no files of its own to check"
             if doubt := next(_doubts_without_files(record, path, entry, served), None):
@@ -57,7 +71,9 @@ def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[R
             continue
         edits = [_checked(record, entry, file, served, checks) for file in entry.files]
         problems = [edit.message for edit in edits if edit.message]
-        report.edits = edits if problems or entry.outcome is Outcome.APPLIED else _taken(entry, edits, served)
+        problems = problems or list(_work_elsewhere(entry, served))
+        is_vouched = problems or entry.outcome is Outcome.APPLIED
+        report.edits = packages + (edits if is_vouched else _taken(entry, edits, served))
         checks.append(static_check("the recorded files serve, unchanged", problems, entry.name))
         if problems:
             report.outcome, report.detail = Outcome.MISSING, problems[0]
@@ -66,9 +82,45 @@ def check_claims(record: Record, path: str, served: ServedFiles) -> tuple[list[R
     if any(report.outcome is Outcome.MISSING for report in reports):
         # The record does not say what a recipe without edits includes, so it may be the missing one.
         for entry, report in zip(entries, reports, strict=True):
-            if not entry.files and entry.outcome in (Outcome.APPLIED, Outcome.PRESENT):
+            if not (entry.files or entry.env or entry.installs) and entry.outcome in (
+                Outcome.APPLIED,
+                Outcome.PRESENT,
+            ):
                 report.outcome = Outcome.CLAIMED
     return reports, checks
+
+
+def _variable_checks(entry: RecordedRecipe, report: RecipeReport, served: ServedFiles) -> list[Check]:
+    environment = served.environment(None)
+    if problem := why_not_set(report.env, environment):
+        report.outcome, report.detail = Outcome.MISSING, problem
+        return [static_check(VARIABLES_HOLD, [problem], entry.name)]
+    return [static_check(VARIABLES_HOLD, [], entry.name), *doubts_about(entry.name, report.env, environment)]
+
+
+def _package_checks(entry: RecordedRecipe, report: RecipeReport, edits: list[EditReport]) -> list[Check]:
+    report.edits, problems = edits, [edit.message for edit in edits if edit.message]
+    if problems:
+        report.outcome, report.detail = Outcome.MISSING, problems[0]
+    elif all(edit.outcome is Outcome.RETIRED for edit in edits):
+        if not entry.env and all(
+            any(f.package == each.name for each in entry.installs or ()) for f in entry.files
+        ):
+            report.outcome, report.detail, report.diff = (
+                Outcome.RETIRED,
+                "a later build replaced its packages",
+                "",
+            )
+        return []
+    return [static_check("the packages are as recorded", problems, entry.name)]
+
+
+def _work_elsewhere(entry: RecordedRecipe, served: ServedFiles) -> Iterator[str]:
+    """A glob also speaks for the files that it did not change, and for those that came later."""
+    with MATCHING:
+        edited = {file.path for file in entry.files}
+        if problem := work_elsewhere(recorded_spreads(entry), edited, served.environment(entry.python)):
+            yield problem
 
 
 def _doubts_without_files(
@@ -77,8 +129,17 @@ def _doubts_without_files(
     """No hashes stand behind a retired recipe, or one that only asserts or includes."""
     if entry.outcome is Outcome.SKIPPED:
         return
-    if not (entry.outcome is Outcome.RETIRED or entry.asserts or any(e.files for e in record.recipes())):
+    if not (
+        entry.outcome is Outcome.RETIRED
+        or entry.asserts
+        or any(e.files or e.env or e.installs for e in record.recipes())
+    ):
         yield "the record names no file for it"
+    if entry.outcome is Outcome.RETIRED:
+        later = takewhile(lambda build: all(each is not entry for each in build.recipes), record.builds[::-1])
+        for package in (x for build in later for each in build.recipes for x in each.installs or ()):
+            if package.outcome is Outcome.APPLIED:
+                yield escaped(f"a later build changed the package {package.name}")
     try:
         environment = served.environment(entry.python)
         for name, version in entry.packages.items():

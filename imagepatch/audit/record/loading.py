@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from imagepatch.formats import (
+    MAX_RECORDED_FILES,
     RECORD_PATH,
     Check,
     Outcome,
@@ -13,10 +14,9 @@ from imagepatch.formats import (
     static_check,
 )
 from imagepatch.image import ImageFiles
-from imagepatch.support import Files, real_path
+from imagepatch.support import Files, normal_path, real_path
 
 MAX_RECIPES = 1_000
-MAX_FILES = 5_000
 
 _FOLDER = posixpath.dirname(RECORD_PATH).lstrip("/")
 
@@ -39,16 +39,23 @@ def _flaws(record: Record) -> Iterator[str]:
     recipes = list(record.recipes())
     if not record.builds or not all(build.recipes for build in record.builds):
         yield "it lists no recipe for a build"
-    if len(recipes) > MAX_RECIPES or sum(len(recipe.files) for recipe in recipes) > MAX_FILES:
-        yield f"it lists over {MAX_RECIPES:,} recipes or {MAX_FILES:,} files"
+    if len(recipes) > MAX_RECIPES or sum(len(recipe.files) for recipe in recipes) > MAX_RECORDED_FILES:
+        yield f"it lists over {MAX_RECIPES:,} recipes or {MAX_RECORDED_FILES:,} files"
     for recipe in recipes:
         if not recipe.outcome.ok:
             yield f"no build ends with {recipe.name} {recipe.outcome}"
-        if recipe.outcome in (Outcome.APPLIED, Outcome.PRESENT) and recipe.edits and not recipe.files:
+        if (
+            recipe.outcome in (Outcome.APPLIED, Outcome.PRESENT)
+            and recipe.edits
+            and not (recipe.files or recipe.installs)
+        ):
             yield f"{recipe.name} has edits and no files"
-        for file in recipe.files:
-            if file.path != "/" + posixpath.normpath(file.path).lstrip("/") or not file.path.isprintable():
-                yield f"{file.path!r} is no plain absolute path"
+        paths = [file.path for file in recipe.files]
+        for package in recipe.installs or ():
+            paths += [*package.removed, *([package.path] if package.after else [])]
+        for path in paths:
+            if path != normal_path(path) or not path.isprintable():
+                yield f"{path!r} is no plain absolute path"
 
 
 def load_records(files: Files, paths: Iterable[str]) -> tuple[dict[str, Record], list[Check]]:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 from imagepatch.author.infer.spans import text
 from imagepatch.rewrite import (
@@ -18,6 +19,7 @@ from imagepatch.rewrite import (
     label,
     same,
     slots,
+    text_of,
 )
 
 SHORT_CODE = 100
@@ -67,10 +69,10 @@ class Aligner:
         return tuple(map(self._shape, nodes))
 
     def _shape(self, node: Node) -> int:
-        key = (text(node), node.col_offset) if isinstance(node, ast.stmt) else node
-        if key not in self._shapes:
-            self._shapes[key] = self._shapes.setdefault(self._structure(node), len(self._shapes))
-        return self._shapes[key]
+        key = (text_of(node), node.col_offset, node.end_col_offset) if isinstance(node, ast.stmt) else node
+        if (shape := self._shapes.get(key)) is None:
+            shape = self._shapes[key] = self._shapes.setdefault(self._structure(node), len(self._shapes))
+        return shape
 
     def _structure(self, node: Node) -> object:
         """A definition is held against its namesakes alone, so that an unchanged one is never looked into."""
@@ -117,7 +119,7 @@ class Aligner:
             index = next(index for index, (one, other) in enumerate(pairs) if one != other)
             return Gap(old, new, slot, index, index + 1, index + 1), True
         start, old_end, _, new_end = differences(self.shapes(these), self.shapes(those))[0]
-        pair = _first_pair(these[start:old_end], those[start:new_end])
+        pair = _first_pair(these[start:old_end], those[start:new_end], self)
         if pair == (0, 0):
             return Gap(old, new, slot, start, start + 1, start + 1), True
         if pair:
@@ -130,7 +132,7 @@ def size(nodes: Nodes | list[Node]) -> int:
     return sum(len(" ".join(text(node).split())) for node in nodes)
 
 
-def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
+def _first_pair(these: Nodes, those: Nodes, aligner: Aligner) -> tuple[int, int] | None:
     """The first old and new item of which each is the other's best likeness."""
     if not these or not those:
         return None
@@ -138,31 +140,52 @@ def _first_pair(these: Nodes, those: Nodes) -> tuple[int, int] | None:
         return 0, 0
     if len(these) * len(those) > _MOST_PAIRS_TRIED:
         these, those = these[:50], those[:50]
-    words = {node: Counter(_WORDS.findall(text(node))) for node in these + those}
-    names = {node: _name(node) for node in these + those}
+    looks = {node: _looks(node, aligner) for node in these + those}
+    first = looks[these[0]]
+    if first[1] and [node for node in looks if looks[node] == first] == [these[0], those[0]]:
+        return 0, 0
 
+    @cache
     def likeness(one: Node, other: Node) -> float:
-        if kind(one) != kind(other):
+        (sort, name), (other_sort, other_name) = looks[one], looks[other]
+        if sort != other_sort:
             return 0
-        shared = (words[one] & words[other]).total() / max((words[one] | words[other]).total(), 1)
-        if names[one] and names[one] == names[other]:
+        words, other_words = _words(text(one)), _words(text(other))
+        count = len(words & other_words)
+        shared = count / max(len(words) + len(other_words) - count, 1)
+        if name and name == other_name:
             return 1 + shared
         # Definitions of different names are one only where little but the name has changed.
         return shared if shared > (0.8 if defines(one) else 0.5) else 0
 
-    scores = [[likeness(one, other) for other in those] for one in these]
-    for i, row in enumerate(scores):
+    for i, one in enumerate(these):
+        row = [likeness(one, other) for other in those]
         j = row.index(max(row))
-        if row[j] and row[j] == max(other[j] for other in scores):
+        if row[j] and row[j] == max(likeness(other, those[j]) for other in these):
             return i, j
     return None
 
 
-def _name(node: Node) -> str | None:
+def _looks(node: Node, aligner: Aligner) -> tuple[str, object]:
+    """A definition gets no view, for which it might have to be parsed."""
+    if name := defines(node):
+        return "Compound", name
+    return kind(node), aligner.shapes(_name(node))
+
+
+@lru_cache(maxsize=128)
+def _words(code: str) -> frozenset[tuple[str, int]]:
+    """Each word as often as it occurs."""
+    return frozenset(
+        (word, at) for word, count in Counter(_WORDS.findall(code)).items() for at in range(count)
+    )
+
+
+def _name(node: Node) -> Nodes:
     """What makes an item the same one, whatever else about it changes."""
     if kind(node) == "Compound":
-        return defines(node) or _name(slots(node)["parts"][0])
+        return _name(slots(node)["parts"][0])
     for slot in ("head", "targets", "target", "key", "name", "func"):
-        for part in slots(node).get(slot, ()):
-            return text(part)
-    return _name(slots(node)["value"][0]) if kind(node) == "Expr" else None
+        if parts := slots(node).get(slot):
+            return parts[:1]
+    return _name(slots(node)["value"][0]) if kind(node) == "Expr" else ()

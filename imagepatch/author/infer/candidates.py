@@ -1,6 +1,7 @@
 """The edits that might close a gap between two trees, from the one that reads best."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
@@ -42,6 +43,7 @@ _LEAST_CONTEXT = 150
 """What a pattern and its new code are taken to spell out of long unchanged code, whatever their holes."""
 _MOST_LEVELS = 8
 _NEIGHBOURS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 2), (4, 4), (8, 8)]
+_NOT_CODE = re.compile(r"#.*|\s+")
 _BARE_KINDS = ("Attribute", "Constant", "UnaryOp", "Tuple", "List", "Dict", "Marker", "Pass")
 
 
@@ -52,14 +54,17 @@ class Candidate(NamedTuple):
     """It is meant to close the last of these."""
 
 
-_Work = Iterator[tuple[int, "Candidate | _Work"]]
+_Step = tuple[int, "Candidate | _Work"]
+_Work = Iterator[_Step]
 """Candidates with their costs, and further work with the least that its candidates should cost."""
 
 
 def candidates(path: list[Gap], aligner: Aligner) -> Iterator[Candidate]:
     """The cheapest first. Most are never written, as one of the first few will do."""
     order = count()
-    pending: list[tuple[int, int, Candidate | _Work]] = [(0, next(order), _levels(path, aligner))]
+    pending: list[tuple[int, int, Candidate | _Work]] = [
+        (0, next(order), _levels(path, len(path), 0, aligner))
+    ]
     while pending:
         item = heappop(pending)[2]
         if isinstance(item, Candidate):
@@ -69,25 +74,33 @@ def candidates(path: list[Gap], aligner: Aligner) -> Iterator[Candidate]:
                 heappush(pending, (cost, next(order), each))
 
 
-def _levels(path: list[Gap], aligner: Aligner) -> _Work:
-    narrowest = size(path[-1].old + path[-1].new)
-    for depth in range(len(path), 0, -1):
-        gap = path[depth - 1]
-        if depth < len(path) - _MOST_LEVELS and gap.slot not in (*LINE_SLOTS, "head"):
-            continue
-        old_size = size(gap.old)
-        if depth < len(path) and _is_class(gap.old[0]) and old_size > MOST_CONTEXT:
-            break
-        changed = _changed_characters(gap)
-        most = 3 * max(changed, narrowest) + MOST_CONTEXT
-        if old_size > 5 * most:
-            break
-        is_long = depth < len(path) and gap.slot in LINE_SLOTS
-        least = min(changed + _LEAST_CONTEXT, old_size + size(gap.new)) if is_long else 0
-        yield least, _level(path[:depth], most, aligner)
+def _levels(path: list[Gap], depth: int, floor: int, aligner: Aligner) -> _Work:
+    """The gap at this depth, which leads on to those around it. `floor` is what the one within it costs."""
+    while 0 < depth < len(path) - _MOST_LEVELS and path[depth - 1].slot not in (*LINE_SLOTS, "head"):
+        depth -= 1
+    if not depth:
+        return
+    gap, is_wider = path[depth - 1], depth < len(path)
+    old_size = size(gap.old)
+    if is_wider and _is_class(gap.old[0]) and old_size > MOST_CONTEXT:
+        return
+    changed = _changed_characters(gap)
+    most = 3 * max(changed, size(path[-1].old + path[-1].new)) + MOST_CONTEXT
+    if old_size > 5 * most:
+        return
+
+    def level() -> _Work:
+        cost = yield from _level(path[:depth], changed, most, aligner)
+        yield cost, _levels(path, depth - 1, cost, aligner)
+
+    is_long = is_wider and gap.slot in LINE_SLOTS
+    least = max(changed + _LEAST_CONTEXT, floor + HOLE_COST)
+    least = min(least, old_size + size(gap.new)) if is_long else 0
+    yield least, level()
 
 
-def _level(path: list[Gap], most: int, aligner: Aligner) -> _Work:
+def _level(path: list[Gap], changed: int, most: int, aligner: Aligner) -> Generator[_Step, None, int]:
+    """Returns the cost of spelling out the gap, which an edit that takes in more code cannot be below."""
     gap, ancestors = path[-1], [each.old_parent for each in path]
     # A definition that is renamed cannot be its own scope.
     if gap.slot == "head" and defines(ancestors[-2]) != defines(path[-2].new_parent):
@@ -109,13 +122,28 @@ def _level(path: list[Gap], most: int, aligner: Aligner) -> _Work:
                 yield cost + INSIDE_COST, narrowed(cost, edit)
 
     if gap.slot in ("name", "rename"):
-        return
-    if not (gap.old and gap.new):
-        yield from placed(_deletions(gap) if gap.old else _insertions(gap))
-    changed = min(_changed_characters(gap), size(gap.old + gap.new))
+        return 0
+    if gap.old and gap.new:
+        own = list(_replacements(gap.old, gap.new, gap.slot, aligner))
+        floor = min([size(gap.old + gap.new), *(len(x.pattern + x.replacement) for _, x in own)])
+    elif gap.old:
+        floor = size(gap.old)
+        yield from placed(_deletions(gap))
+    else:
+        code = snippets.new_code(gap.new, gap.slot, ())
+        floor = len(code)
+        yield from placed(_insertions(gap, code))
     for neighbours, old, new in _with_neighbours(gap, aligner):
         more = NEIGHBOUR_COST * neighbours
-        yield more and more + changed, placed(_replacements(old, new, gap.slot, aligner), more)
+        least = more and more + max(floor, min(changed, size(gap.old + gap.new)))
+        if (spelled_out := more + _spelled_out(old + new)) <= most:
+            yield max(least, spelled_out), placed(_replacements(old, new, gap.slot, None), more)
+        yield least, placed(_replacements(old, new, gap.slot, aligner) if more else iter(own), more)
+    return floor
+
+
+def _spelled_out(nodes: Nodes) -> int:
+    return sum(len(_NOT_CODE.sub("", spans.text(node))) for node in nodes)
 
 
 def _changed_characters(gap: Gap) -> int:
@@ -206,9 +234,12 @@ def _cost(pattern: str, nodes: Nodes) -> int:
     return len(pattern) + BARE_WORD_COST * (name == "Name" or (name in _BARE_KINDS and len(pattern) < 16))
 
 
-def _replacements(old: Nodes, new: Nodes, slot: str, aligner: Aligner) -> Iterator[tuple[int, Replace]]:
-    shared = snippets.shared_holes(old, new, aligner)
-    for old_holes, new_holes in [(snippets.NO_HOLES, snippets.NO_HOLES), shared][: 1 + bool(shared[0])]:
+def _replacements(
+    old: Nodes, new: Nodes, slot: str, aligner: Aligner | None
+) -> Iterator[tuple[int, Replace]]:
+    """With an aligner, the one with holes, if there is any. Without, the one that is spelled out."""
+    old_holes, new_holes = snippets.shared_holes(old, new, aligner) if aligner else ({}, {})
+    if old_holes or not aligner:
         pattern, code = snippets.pattern(old, slot, old_holes), snippets.new_code(new, slot, old, new_holes)
         cost = _cost(pattern, old) + len(code) + HOLE_COST * len(old_holes)
         yield cost + BARE_WORD_COST * (slot == "func"), Replace(pattern, code)
@@ -224,8 +255,7 @@ def _deletions(gap: Gap) -> Iterator[tuple[int, Delete]]:
         yield _cost(pattern, gap.old), Delete(pattern)
 
 
-def _insertions(gap: Gap) -> Iterator[tuple[int, Insert | AddImport]]:
-    code = snippets.new_code(gap.new, gap.slot, ())
+def _insertions(gap: Gap, code: str) -> Iterator[tuple[int, Insert | AddImport]]:
     items = slots(gap.old_parent)[gap.slot]
     if kind(gap.old_parent) == "Module" and all(kind(node) in ("Import", "ImportFrom") for node in gap.new):
         yield 0, AddImport(code)

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from imagepatch.author.infer.python_edits import Derivation
+from imagepatch.author.infer.python_edits import derive_edits
 from imagepatch.author.infer.spans import span
 from imagepatch.formats import Outcome
 from imagepatch.rewrite import (
@@ -21,6 +21,7 @@ from imagepatch.rewrite import (
     label,
     lines_of,
     read,
+    remembered,
     review,
     slots,
     source_of,
@@ -30,12 +31,19 @@ from imagepatch.rewrite import (
 )
 
 MOST_BYTES = 100_000
+MOST_LINES_OF_A_FURTHER_EXAMPLE = 60
 _SHORT_LIST = 6
 
 
-def python_example(
-    before: bytes, derivation: Derivation, path: str, most_lines: int
-) -> tuple[str, str] | None:
+def most_example_lines(is_first: bool) -> int:
+    return MOST_BYTES if is_first else MOST_LINES_OF_A_FURTHER_EXAMPLE
+
+
+@remembered
+def python_example(before: bytes, after: bytes, path: str, most_lines: int) -> tuple[str, str] | None:
+    derivation = derive_edits(before, after, path)
+    if derivation.lines_gained > most_lines:
+        return None
     document = read(before)
     for text in (_cut_down(document, derivation.lines_used), document.source.text.replace("\r\n", "\n")):
         if text.count("\n") + derivation.lines_gained > most_lines:
@@ -44,7 +52,7 @@ def python_example(
             example = _edited(_with_stand_ins(text, derivation.edits, path), derivation.edits, path)
         except (SyntaxError, RefusalError):
             continue
-        if example and not review(example[0].encode(), example[1].encode(), path).findings:
+        if example and not review(example[0].encode(), example[1].encode(), path, derivation.edits).findings:
             return example
     return None
 

@@ -30,6 +30,7 @@ from imagepatch.rewrite import (
     named,
     read,
     read_pattern,
+    remembered,
     same,
     sought,
 )
@@ -51,6 +52,7 @@ class Derivation:
     lines_gained: int = 0
 
 
+@remembered
 def derive_edits(before: bytes, after: bytes, path: str) -> Derivation:
     try:
         return _Deriver(read(before), read(after), path).run()

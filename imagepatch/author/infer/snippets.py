@@ -8,6 +8,7 @@ from typing import NamedTuple
 from imagepatch.author.infer.alignment import Aligner, size
 from imagepatch.author.infer.spans import (
     Span,
+    blanked,
     span,
     spills,
     text,
@@ -22,7 +23,6 @@ from imagepatch.rewrite import (
     Node,
     Nodes,
     Source,
-    Token,
     clauses,
     header,
     indent_of,
@@ -31,6 +31,7 @@ from imagepatch.rewrite import (
     lines_of,
     slots,
     source_of,
+    text_of,
 )
 
 Holes = Mapping[Span, str]
@@ -53,9 +54,11 @@ def pattern(nodes: Nodes, slot: str, holes: Holes = NO_HOLES) -> str:
 
 def new_code(nodes: Nodes, slot: str, replaced: Nodes, holes: Holes = NO_HOLES) -> str:
     """With its comments, but for those of the code that it replaces, which stay by themselves."""
+    source, (start, end) = source_of(nodes[0]), _with_comments(nodes)
     old_comments = set()
-    if replaced:
-        old_comments = {each.text for each in _comments(source_of(replaced[0]), _with_comments(replaced))}
+    if replaced and "#" in blanked(source, start, end, tuple(holes)):
+        found = tokens_in(source_of(replaced[0]), *_with_comments(replaced))
+        old_comments = {each.text for each in found if each.type == tokenize.COMMENT}
     return _run(nodes, slot, holes, old_comments)
 
 
@@ -94,7 +97,10 @@ def _listings(nodes: Nodes, longer_than: int) -> Iterator[Listing]:
     pending = list(reversed(nodes))
     while pending:
         node = pending.pop()
-        if kind(node) == "JoinedStr" or len(text(node)) <= longer_than:
+        if (
+            kind(node) == "JoinedStr"
+            or len((text_of if kind(node) in ("Clause", "Header") else text)(node)) <= longer_than
+        ):
             continue
         pending += reversed([child for items in slots(node).values() for child in items])
         for slot, items in slots(node).items():
@@ -115,10 +121,6 @@ def _outermost(holes: Holes) -> Holes:
         if not _overlaps(hole, kept):
             kept[hole] = name
     return kept
-
-
-def _comments(source: Source, within: Span) -> list[Token]:
-    return [token for token in tokens_in(source, *within) if token.type == tokenize.COMMENT]
 
 
 def _with_comments(nodes: Nodes) -> Span:
@@ -150,12 +152,12 @@ def _text(source: Source, within: Span, holes: Holes, dropped_comments: set[str]
     """`dropped_comments` of None drops them all."""
     start, end = within
     cuts = [(*hole, name) for hole, name in holes.items() if start <= hole[0] < end]
-    for comment in _comments(source, within):
+    found = tokens_in(source, start, end, tuple(cut[:2] for cut in cuts))
+    for comment in (token for token in found if token.type == tokenize.COMMENT):
         if dropped_comments is None or comment.text in dropped_comments:
             cuts.append((comment.start, comment.end, _GONE))
     row = bisect_right(source.starts, start)
     indent = len(indent_of(source.lines[row - 1]))
-    found = tokens_in(source, start, end)
     for at in range(row, bisect_left(source.starts, end)):
         line = source.starts[at]
         is_in_string = found[bisect_left(found, line, key=lambda token: token.start) - 1].end > line

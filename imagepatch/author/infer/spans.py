@@ -25,14 +25,21 @@ from imagepatch.rewrite import (
 Span = tuple[int, int]
 
 
-@lru_cache(maxsize=256)
-def tokens_in(source: Source, start: int, end: int) -> list[Token]:
+def blanked(source: Source, start: int, end: int, holes: tuple[Span, ...]) -> str:
+    code = source.readable[start:end]
+    for first, last in holes:
+        code = code[: first - start] + " " * (last - first) + code[last - start :]
+    return code
+
+
+@lru_cache(maxsize=32)
+def tokens_in(source: Source, start: int, end: int, holes: tuple[Span, ...] = ()) -> list[Token]:
     """Of a span that cuts no token at its start. A whole file's would take longer than finding an edit."""
-    found = (token for token in tokens(source.readable[start:end]) if token.type != tokenize.NL)
+    found = (token for token in tokens(blanked(source, start, end, holes)) if token.type != tokenize.NL)
     return [Token(x.text, x.start + start, x.end + start, x.depth, x.type) for x in found]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def _code(statement: Any) -> tuple[list[Token], list[int]]:
     """A statement's tokens, and where they start. Of a definition, only those above its body count."""
     start, end = span(statement)
@@ -69,8 +76,8 @@ def _bounds(node: Any) -> tuple[list[Token], int, int]:
 
 def span(node: Any) -> Span:
     source = source_of(node)
-    if getattr(node, "decorator_list", None):
-        start = source.readable.index("@", source.starts[lines_of((node,))[0] - 1])
+    if defines(node) and (top := lines_of((node,))[0]) < node.lineno:
+        start = source.readable.index("@", source.starts[top - 1])
     elif isinstance(node, ast.stmt | ast.expr | ast.keyword):
         start = source.offset(node.lineno, node.col_offset)
     else:

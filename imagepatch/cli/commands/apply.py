@@ -3,22 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from imagepatch.cli import options
+from imagepatch.cli.options import option
 from imagepatch.errors import UsageError
 
 
 def command(
     recipe: options.Recipes,
-    root: Annotated[
-        str | None, typer.Option("--root", metavar="DIR", help="An unpacked image. Nothing in it is run.")
-    ] = None,
+    root: Annotated[str | None, option("--root", "DIR", "An unpacked image. Nothing in it is run.")] = None,
     python: Annotated[
-        str | None,
-        typer.Option(
-            "--python", metavar="EXE", help="The interpreter to patch for. Default: python3 on PATH."
-        ),
+        str | None, option("--python", "EXE", "The interpreter to patch for. Default: python3 on PATH.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -37,7 +31,7 @@ def command(
 
     with summarised(as_json) as (report, progress):
         from imagepatch.recipe import load_recipes
-        from imagepatch.workflows import apply_in_place, environment_of, unpacked_root
+        from imagepatch.workflows.apply import apply_in_place, environment_of, unpacked_root
 
         if root is not None and python is not None:
             hint = "Give one. Under --root, a recipe's `python` key names the interpreter."

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.cli.flag_groups import ClusterProofFlags, ProofFlags, with_flag_groups
 from imagepatch.errors import UsageError
 
 
@@ -15,6 +16,7 @@ def _is_part_of(file: Path, output: str) -> bool:
     return realpath(file) in (place, f"{place}/index.json", f"{place}/oci-layout")
 
 
+@with_flag_groups
 def command(
     recipe: options.Recipes,
     image: options.ImageOverride = None,
@@ -31,14 +33,13 @@ def command(
         bool, typer.Option("--attest", help="With --push, attach the report as an in-toto statement.")
     ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
-    verify: options.Verify = "all",
-    no_baseline: options.NoBaseline = False,
-    must_run: options.MustRun = False,
-    no_recorder: options.NoRecorder = False,
+    *,
+    proof_flags: ProofFlags,
     allow_unpinned: options.AllowUnpinned = False,
     insecure_registry: options.InsecureRegistries = None,
     junit: options.Junit = None,
     as_json: options.Json = False,
+    cluster_flags: ClusterProofFlags,
 ) -> None:
     """Patch an image, prove the fix, then publish it.
 
@@ -64,19 +65,12 @@ def command(
 
         from imagepatch.image import Destinations, Stores
         from imagepatch.recipe import load_recipes, pinned_image
-        from imagepatch.workflows import BuildOptions, build_image
+        from imagepatch.workflows.build import build_image
 
         recipes = load_recipes(recipe)
         first_name = next(each.name for each in recipes if not each.included)
-        chosen = BuildOptions(
-            location=pinned_image(recipes) if image is None else image,
-            destinations=Destinations(tag or (), push, load, output, first_name),
-            platform=platform,
-            allow_unpinned=allow_unpinned,
-            level=verify,
-            baseline=not no_baseline,
-            attest=attest,
-            watch=options.watch(must_run, no_recorder),
-        )
-        with Stores(progress, insecure_registry or ()) as stores:
-            build_image(stores, recipes, chosen, report)
+        location = pinned_image(recipes) if image is None else image
+        destinations = Destinations(tag or (), push, load, output, first_name)
+        with Stores(progress, insecure_registry or ()) as stores, cluster_flags.opened(progress) as cluster:
+            chosen = proof_flags.chosen(destinations, attest, cluster)
+            build_image(stores, recipes, location, platform, allow_unpinned, chosen, report)

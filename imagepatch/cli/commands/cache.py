@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.cli.options import option
 from imagepatch.errors import SurroundingsError, UsageError
 
 
@@ -16,9 +17,7 @@ def command(
     prune: Annotated[bool, typer.Option("--prune", help="The same as `prune`.")] = False,
     keep: Annotated[
         str | None,
-        typer.Option(
-            "--keep", metavar="SIZE", help="When pruning, keep this much of what was used last, as in 200M."
-        ),
+        option("--keep", "SIZE", "When pruning, keep this much of what was used last, as in 200M."),
     ] = None,
     as_json: options.Json = False,
 ) -> None:

@@ -6,18 +6,16 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.cli.options import option
 
 
 def command(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A path as `import` sees it, or an absolute path.")
     ],
-    image: Annotated[
-        str, typer.Option("--image", metavar="LOCATION", help="An image or pypi:NAME==VERSION.")
-    ],
+    image: Annotated[str, option("--image", "LOCATION", "An image or pypi:NAME==VERSION.")],
     python: Annotated[
-        str | None,
-        typer.Option("--python", metavar="EXE", help="The interpreter, where the image has several."),
+        str | None, option("--python", "EXE", "The interpreter, where the image has several.")
     ] = None,
     platform: options.Platform = options.DEFAULT_PLATFORM,
     insecure_registry: options.InsecureRegistries = None,
@@ -35,7 +33,7 @@ def command(
     with running() as progress:
         from imagepatch.cli.render.terminal import block, write
         from imagepatch.image import Stores
-        from imagepatch.workflows import open_target, read_serving_copy
+        from imagepatch.workflows.targets import open_target, read_serving_copy
 
         with Stores(progress, insecure_registry or ()) as stores:
             path, content = read_serving_copy(open_target(stores, image, platform), file, python)

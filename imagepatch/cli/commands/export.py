@@ -31,7 +31,7 @@ def command(
     with summarised(as_json) as (report, progress):
         from imagepatch.image import Stores
         from imagepatch.recipe import load_recipes, pinned_image
-        from imagepatch.workflows import check_output, export_context
+        from imagepatch.workflows.export import check_output, export_context
 
         recipes = load_recipes(recipe)
         check_output(output, platform)

@@ -4,43 +4,36 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from imagepatch.cli import options
-
-
-def _text(flag: str, metavar: str, meaning: str) -> typer.models.OptionInfo:
-    return typer.Option(flag, metavar=metavar, help=meaning)  # type: ignore[no-any-return]
+from imagepatch.cli.options import option
 
 
 def command(
-    image: Annotated[str, _text("--image", "LOCATION", "An image or pypi:NAME==VERSION.")],
+    image: Annotated[str, option("--image", "LOCATION", "An image or pypi:NAME==VERSION.")],
     file: Annotated[
         str | None,
-        _text("--file", "FILE", "The file in the image, as for `cat`. With --traceback, picks the frame."),
+        option("--file", "FILE", "The file in the image, as for `cat`. With --traceback, picks the frame."),
     ] = None,
     edited: Annotated[
-        str | None, _text("--edited", "PATH", "Your changed copy of --file; - for stdin.")
+        str | None, option("--edited", "PATH", "Your changed copy of --file; - for stdin.")
     ] = None,
-    diff: Annotated[str | None, _text("--diff", "PATH", "A unified diff; - for stdin.")] = None,
+    diff: Annotated[str | None, option("--diff", "PATH", "A unified diff; - for stdin.")] = None,
     traceback: Annotated[
-        str | None, _text("--traceback", "PATH", "A log with a traceback; - for stdin.")
+        str | None, option("--traceback", "PATH", "A log with a traceback; - for stdin.")
     ] = None,
     only: Annotated[
-        list[str] | None, _text("--only", "GLOB", "Take only these files of --diff. Repeats.")
+        list[str] | None, option("--only", "GLOB", "Take only these files of --diff. Repeats.")
     ] = None,
     strip: Annotated[
         int | None,
-        typer.Option(
-            "--strip", metavar="N", min=0, help="Folders to drop from the diff's paths. Default: found out."
-        ),
+        option("--strip", "N", "Folders to drop from the diff's paths. Default: found out.", min=0),
     ] = None,
     name: Annotated[
-        str | None, _text("--name", "NAME", "The recipe's name. Default: from the file's.")
+        str | None, option("--name", "NAME", "The recipe's name. Default: from the file's.")
     ] = None,
-    summary: Annotated[str | None, _text("--summary", "TEXT", "Why the fix is needed.")] = None,
+    summary: Annotated[str | None, option("--summary", "TEXT", "Why the fix is needed.")] = None,
     python: Annotated[
-        str | None, _text("--python", "EXE", "The interpreter, where the image has several.")
+        str | None, option("--python", "EXE", "The interpreter, where the image has several.")
     ] = None,
     platform: options.Platform = options.DEFAULT_PLATFORM,
     insecure_registry: options.InsecureRegistries = None,
@@ -61,7 +54,7 @@ def command(
         from imagepatch.author import Heading, Request
         from imagepatch.image import Stores
         from imagepatch.support import write_file
-        from imagepatch.workflows import WHEELS_PREFIX, open_target
+        from imagepatch.workflows.targets import WHEELS_PREFIX, open_target
 
         request = Request(file, edited, diff, traceback, only or (), strip, name)
         with Stores(progress, insecure_registry or ()) as stores:

@@ -5,23 +5,22 @@ from typing import Annotated
 import typer
 
 from imagepatch.cli import options
+from imagepatch.cli.flag_groups import ClusterProofFlags, ProofFlags, with_flag_groups
+from imagepatch.cli.options import option
 from imagepatch.errors import UsageError
 
 
+@with_flag_groups
 def command(
     recipe: options.Recipes,
     image: Annotated[
         str | None, typer.Argument(metavar="[IMAGE]", help="The patched image.", show_default=False)
     ] = None,
     endpoint: Annotated[
-        str | None,
-        typer.Option("--endpoint", metavar="URL", help="Send the smoke requests to this running server."),
+        str | None, option("--endpoint", "URL", "Send the smoke requests to this running server.")
     ] = None,
     base: Annotated[
-        str | None,
-        typer.Option(
-            "--base", metavar="LOCATION", help="The base for baselines, instead of the recorded one."
-        ),
+        str | None, option("--base", "LOCATION", "The base for baselines, instead of the recorded one.")
     ] = None,
     tag: options.Tags = None,
     push: Annotated[bool, typer.Option("--push", help="After a pass, give this digest each --tag.")] = False,
@@ -29,17 +28,17 @@ def command(
         bool, typer.Option("--attest", help="After a pass, attach the report as an in-toto statement.")
     ] = False,
     platform: options.Platform = options.DEFAULT_PLATFORM,
-    verify: options.Verify = "all",
-    no_baseline: options.NoBaseline = False,
-    must_run: options.MustRun = False,
-    no_recorder: options.NoRecorder = False,
+    *,
+    proof_flags: ProofFlags,
     insecure_registry: options.InsecureRegistries = None,
     junit: options.Junit = None,
     as_json: options.Json = False,
+    cluster_flags: ClusterProofFlags,
 ) -> None:
     """Run the proofs on an existing image, and promote it when they pass.
 
-    The proofs run on the engine that DOCKER_HOST or the Docker context names, which may be a GPU host.
+    The proofs run on the engine that DOCKER_HOST or the Docker context names, which may be a GPU host,
+    or with --on kubernetes as Jobs.
 
     \b
     Examples:
@@ -52,37 +51,30 @@ def command(
     with summarised(as_json, junit, publishes=push) as (report, progress):
         if (image is None) == (endpoint is None):
             raise UsageError("verify takes either IMAGE or --endpoint", "Give exactly one.")
-        if endpoint is not None and (tag or push or attest or base or verify != "all"):
+        if endpoint is not None and (tag or push or attest or base or proof_flags.verify != "all"):
             hint = (
                 "It only sends requests, and cannot tell which image answers them. Verify the image itself."
             )
             raise UsageError("--endpoint does not go with --tag, --push, --attest, --base or --verify", hint)
-        if endpoint is not None and must_run:
+        if endpoint is not None and proof_flags.must_run:
             raise UsageError(
                 "--must-run cannot see into the server at --endpoint", "Verify the image itself."
             )
+        if endpoint is not None and cluster_flags.kubectl():
+            raise UsageError("--endpoint starts nothing, so it does not go with --on kubernetes", "Give one.")
         if bool(tag) != push:
             raise UsageError("promotion needs both --tag and --push", "Give both, or neither.")
-        if base and no_baseline:
+        if base and proof_flags.no_baseline:
             raise UsageError("--base is for the runs that --no-baseline leaves out", "Give one of them.")
 
-        from imagepatch.image import Stores
+        from imagepatch.image import Destinations, Stores
         from imagepatch.recipe import load_recipes
-        from imagepatch.workflows import VerifyOptions, verify_endpoint, verify_image
+        from imagepatch.workflows.verify import verify_endpoint, verify_image
 
         recipes = load_recipes(recipe)
-        with Stores(progress, insecure_registry or ()) as stores:
+        with Stores(progress, insecure_registry or ()) as stores, cluster_flags.opened(progress) as cluster:
             if image is None:
                 verify_endpoint(stores, recipes, endpoint or "", report)
             else:
-                chosen = VerifyOptions(
-                    image,
-                    tag or (),
-                    platform,
-                    verify,
-                    not no_baseline,
-                    base,
-                    attest,
-                    options.watch(must_run, no_recorder),
-                )
-                verify_image(stores, recipes, chosen, report)
+                chosen = proof_flags.chosen(Destinations(tag or (), push), attest, cluster)
+                verify_image(stores, recipes, image, platform, base, chosen, report)

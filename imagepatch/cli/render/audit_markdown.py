@@ -42,6 +42,8 @@ def _row(row: AuditRow, with_diff: bool) -> Iterator[str]:
     if row.error:
         yield f"- **{Result.NOT_RUN if row.not_run else 'failed'}**: {_text(row.error.message)}"
     for recipe in row.recipes:
+        for name, value in recipe.env.items() if recipe.outcome.has_fix else ():
+            yield f"- env: {_text(f'{recipe.name}: {name}={value}')}"
         for edit in (edit for edit in recipe.edits if edit.outcome is Outcome.PRESENT and edit.message):
             taken = "".join(f"; line {excerpt.line}: {excerpt.text}" for excerpt in edit.excerpts)
             yield f"- present: {_text(f'{recipe.name}: {edit.file}: {edit.message}{taken}')}"

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from imagepatch.cli.render.caveats import taken_lines
+from imagepatch.cli.render.caveats import taken_lines, variable_lines
 from imagepatch.cli.render.summary import check_lines, diff_lines, error_lines, outcome_span
 from imagepatch.cli.render.terminal import Line, Span, block, table
-from imagepatch.formats import AuditReport, AuditRow, Outcome, RecipeReport, Result
+from imagepatch.formats import START_LEAVES_FILES, AuditReport, AuditRow, Outcome, RecipeReport, Result
 
 UNSIGNED = "Test results come from attestations. They are unsigned claims: no signature was checked."
 
@@ -42,6 +42,8 @@ def facts(row: AuditRow) -> Iterator[tuple[str, str]]:
     for each in row.attestations:
         outcome = "passed" if each.ok else "failed"
         yield "attested", f"{each.command} {outcome} at {each.created}, unsigned, {each.digest}"
+    for stated in row.vulnerabilities:
+        yield stated.id, ": ".join(filter(None, (stated.status.replace("_", " "), stated.detail)))
     if not row.recipes and row.record is None:
         yield "record", "none: imagepatch did not patch this image"
 
@@ -53,8 +55,13 @@ def packages(recipe: RecipeReport) -> str:
 def notes(report: AuditReport) -> Iterator[str]:
     if any(row.attestations for row in report.images):
         yield UNSIGNED
-    if any(row.services and not row.container for row in report.images):
-        yield "A fleet file's start-up commands and mounts were not looked at; --running sees both."
+    for row in (row for row in report.images if row.services and row.was_read):
+        for check in (
+            x for x in row.checks if (x.kind, x.recipe, x.result) == ("static", "", Result.NOT_RUN)
+        ):
+            is_start = check.name == START_LEAVES_FILES
+            doubt = " may change files as it starts" if is_start else f": not checked: {check.name}"
+            yield f"warning: {', '.join(row.services)}{doubt}: {' '.join(check.detail.split())}"
     if unaudited := [name for row in report.images if row.not_run for name in row.services]:
         yield "Not audited, for lack of an image: " + ", ".join(unaudited)
     for name in report.required:
@@ -76,8 +83,9 @@ def _row_lines(row: AuditRow, with_diff: bool) -> Iterator[Line]:
         yield from block(recipe.summary, "  ")
         yield from ([Span(f"  {link}", "dim")] for link in recipe.links)
         yield from block("" if recipe.outcome.fails_audit else recipe.detail, "  ")
-        files = dict.fromkeys((edit.outcome, edit.file) for edit in recipe.edits)
+        files = dict.fromkeys((edit.outcome, edit.subject) for edit in recipe.edits)
         yield from table([[outcome_span(outcome), file] for outcome, file in files], "  ")
+        yield from variable_lines(recipe)
         yield from taken_lines(recipe)
         yield from diff_lines(recipe.diff if with_diff else "")
     if row.checks:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from imagepatch.cli.render.terminal import Line, Span, split_lines
+from imagepatch.errors import escaped
 from imagepatch.formats import Outcome, RecipeReport
 
 
@@ -14,6 +15,11 @@ def taken_lines(recipe: RecipeReport) -> Iterator[Line]:
             for excerpt in edit.excerpts:
                 for number, text in enumerate(split_lines(excerpt.text), excerpt.line):
                     yield [f"  {number:>6} | {text}"]
+
+
+def variable_lines(recipe: RecipeReport) -> Iterator[Line]:
+    for name, value in recipe.env.items() if recipe.outcome.has_fix else ():
+        yield ["  ", Span("env", "bold"), f"  {name}={escaped(value)}"]
 
 
 def warning_lines(recipes: Iterable[RecipeReport]) -> Iterator[Line]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from imagepatch.cli.render.caveats import taken_lines, warning_lines
+from imagepatch.cli.render.caveats import taken_lines, variable_lines, warning_lines
 from imagepatch.cli.render.terminal import Line, Span, block, split_lines, table
 from imagepatch.formats import (
     Check,
@@ -27,7 +27,7 @@ def outcome_span(outcome: Outcome) -> Span:
     return Span(outcome, "green" if outcome.ok else "bold red")
 
 
-def _recipe_outcome(recipe: RecipeReport) -> Span:
+def recipe_outcome(recipe: RecipeReport) -> Span:
     is_drift = recipe.outcome is Outcome.SKIPPED and recipe.detail.startswith(Outcome.DRIFTED)
     return Span("drifted (skipped)", "bold yellow") if is_drift else outcome_span(recipe.outcome)
 
@@ -41,10 +41,7 @@ def summary(report: Report) -> Iterator[Line]:
     if report.checks:
         yield []
         yield from check_lines(report.checks)
-        if any(
-            check.kind in ("probe", "smoke") and check.result is not Result.NOT_RUN for check in report.checks
-        ):
-            yield from _ran_lines(report.recipes)
+        yield from ran_lines(report.recipes, report.checks)
     yield from warning_lines(report.recipes)
     if report.image:
         yield []
@@ -66,10 +63,10 @@ def plan_summary(report: ImagesReport) -> Iterator[Line]:
             yield from ([Span(reference, "bold")], *taken, [])
     keys = dict.fromkeys((each.name, each.platform) for image in report.images for each in image.recipes)
     columns = [
-        {(each.name, each.platform): _recipe_outcome(each) for each in image.recipes}
+        {(each.name, each.platform): recipe_outcome(each) for each in image.recipes}
         for image in report.images
     ]
-    rows: list[Line] = [[Span(title, "bold") for title in ("recipe", *map(_shortened, references))]]
+    rows: list[Line] = [[Span(title, "bold") for title in ("recipe", *map(shortened, references))]]
     for key in keys:
         cells = (column.get(key, "-" if column else Span("unreadable", "bold red")) for column in columns)
         rows.append([" ".join(filter(None, key)), *cells])
@@ -78,25 +75,26 @@ def plan_summary(report: ImagesReport) -> Iterator[Line]:
     yield from warning_lines(recipe for image in report.images for recipe in image.recipes)
 
 
-def _shortened(reference: str) -> str:
+def shortened(reference: str) -> str:
     return re.sub(r"(@sha256:[0-9a-f]{12})[0-9a-f]{52}$", r"\1", reference)
 
 
 def recipe_lines(recipe: RecipeReport) -> Iterator[Line]:
     packages = ", ".join(f"{name} {version}" for name, version in recipe.packages.items())
-    facts = "  ".join(filter(None, (recipe.platform, packages)))
-    yield [Span(recipe.name, "bold"), "  ", _recipe_outcome(recipe), "  ", Span(facts, "dim")]
+    facts = "  ".join(filter(None, (recipe.platform, packages, recipe.form and f"form for {recipe.form}")))
+    yield [Span(recipe.name, "bold"), "  ", recipe_outcome(recipe), "  ", Span(facts, "dim")]
     if recipe.outcome.ok:
         yield from block(recipe.detail, "  ")
-    if recipe.outcome is not Outcome.APPLIED or len(recipe.edits) > 1:
+    if recipe.outcome is not Outcome.APPLIED or len(recipe.edits) > 1 or not recipe.diff:
         places: list[Line] = [
             [
                 outcome_span(edit.outcome),
-                edit.file + (":" + ",".join(map(str, edit.lines)) if edit.lines else ""),
+                edit.subject + (":" + ",".join(map(str, edit.lines)) if edit.lines else ""),
             ]
             for edit in recipe.edits
         ]
         yield from table(places, "  ")
+    yield from variable_lines(recipe)
     yield from taken_lines(recipe)
     yield from diff_lines(recipe.diff)
 
@@ -125,6 +123,10 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
         yield [*row, check.name, Span(f" ({check.detail})" if beside else "", "dim")]
         if check.result is not Result.PASSED and not beside:
             yield from block(check.detail, "    ")
+        elif check.result is Result.PASSED:
+            for line in check.detail.splitlines():
+                if line.startswith("warning: "):
+                    yield ["    ", Span(line, "yellow")]
         if check.log and (check.result is Result.FAILED or check.log not in shown):
             shown.add(check.log)
             yield [f"    full log: {check.log}"]
@@ -132,7 +134,9 @@ def check_lines(checks: Sequence[Check]) -> Iterator[Line]:
     yield ["checks: " + ", ".join(f"{counts[result]} {result.replace('-', ' ')}" for result in Result)]
 
 
-def _ran_lines(recipes: Sequence[RecipeReport]) -> Iterator[Line]:
+def ran_lines(recipes: Sequence[RecipeReport], checks: Sequence[Check]) -> Iterator[Line]:
+    if not any(check.kind in ("probe", "smoke") and check.result is not Result.NOT_RUN for check in checks):
+        return
     edits = [
         (recipe, edit) for recipe in recipes if recipe.outcome is not Outcome.SKIPPED for edit in recipe.edits
     ]
@@ -144,7 +148,7 @@ def _ran_lines(recipes: Sequence[RecipeReport]) -> Iterator[Line]:
             label = Span("not seen: ", "dim") if edit.ran is None else Span("warning: ", "bold yellow")
             yield [
                 label,
-                " ".join(filter(None, (recipe.name, recipe.platform, edit.file))),
+                " ".join(filter(None, (recipe.name, recipe.platform, edit.subject))),
                 f": {edit.ran_detail}",
             ]
 

@@ -20,9 +20,10 @@ from imagepatch.image.layers.member import (
     key_of,
 )
 from imagepatch.image.layers.merge import LayerMember, LayerStack
-from imagepatch.image.layers.scan import Stream, layer_errors, reread
+from imagepatch.image.layers.scan import Stream, large_digests, layer_errors, reread
+from imagepatch.image.manifests import encode_json
 from imagepatch.image.model import Image
-from imagepatch.support import MAX_FILE_BYTES, Entry, Progress, sha256, too_large
+from imagepatch.support import MAX_FILE_BYTES, Entry, Kind, Progress, sha256, too_large
 
 _NEIGHBOURS_BYTES = 32 << 20
 
@@ -50,7 +51,7 @@ class ImageFiles:
         is_remote: bool = False,
     ) -> None:
         self.image = image
-        self._cache = cache
+        self.cache = cache
         self._progress = progress
         self._rescanned: set[int] = set()
         self._reread: set[int] = set()
@@ -60,6 +61,7 @@ class ImageFiles:
         listings = self._layers.listings(image, engine_verified=read_file is not None, is_remote=is_remote)
         self._stack = LayerStack()
         self._stat = functools.lru_cache(maxsize=4096)(self._stack.stat)
+        self.find = functools.lru_cache(maxsize=256)(self._find)
         for descriptor, listing in zip(image.layers, listings, strict=True):
             with layer_errors(descriptor.digest):
                 self._stack.push(listing)
@@ -79,20 +81,50 @@ class ImageFiles:
         if not member.size:
             return b""
         content = None if member.head else self._layers.texts.get(member.sha256)
-        if content := content or self._cache.get_blob(member.digest):
+        if content := content or self.cache.get_blob(member.digest):
             return content
         # A container shows its own /etc/hosts and the like, so the engine's answer may be another file.
         if self._read_file and (content := self._read_file(path)) and sha256(content) == member.digest:
-            self._cache.put_blob(content)
+            self.cache.put_blob(content)
             return content
         index = layer if member.content_layer is None else member.content_layer
         return self._restored(index, member) or self._read_again(index, member)
 
-    def find(self, name: str) -> builtins.list[str]:
+    def digest(self, path: str) -> str | None:
+        """From the listing. The first large file of a layer costs a pass over it, which is then cached."""
+        layer, member = self._stack.locate(key_of(encode_name(path))) or (0, None)
+        if member is None or member.type != FILE:
+            return None
+        if member.size <= MAX_FILE_BYTES:
+            return member.digest if member.size else sha256(b"")
+        index = layer if member.content_layer is None else member.content_layer
+        diff_id = self.image.diff_ids[index]
+        if stored := self._layers.large(diff_id):
+            return stored[member.offset]
+        with self._stream(index, f"hashing the large files of layer {index + 1}") as stream:
+            digests = stream.read_with(functools.partial(large_digests, diff_id=diff_id))
+        self._layers.store_large(diff_id, digests)
+        return digests[member.offset]
+
+    def _find(self, name: str) -> builtins.list[str]:
         """Every visible path with this last name, sorted."""
         ending = b"\0" + encode_name(name)
         members = (member for layer in self._stack.layers for member in layer.members(ending))
         return sorted({m.path for m in members if m.key.endswith(ending) and self._stack.locate(m.key)})
+
+    def read_if_small(self, path: str) -> bytes | None:
+        entry = self.stat(path)
+        return self.read(path) if entry and entry.kind is Kind.FILE and entry.size <= MAX_FILE_BYTES else None
+
+    def first_layers(self, count: int) -> "ImageFiles":
+        image = self.image
+        if count == len(image.layers):
+            return self
+        manifest = image.manifest | {"layers": image.manifest["layers"][:count]}
+        config = image.config | {"rootfs": {"type": "layers", "diff_ids": image.diff_ids[:count]}}
+        part = Image(encode_json(manifest), encode_json(config), image.blobs)
+        # The whole image's listings were verified already, which is what `read_file` tells the view.
+        return ImageFiles(part, self.cache, self._progress, self.read_if_small)
 
     def layer_of(self, path: str) -> int:
         """The index of the layer that puts a visible path there."""
@@ -135,7 +167,7 @@ class ImageFiles:
         def read(stream: Stream) -> bytes:
             result = b""
             for member, content in reread(stream, map(members.__getitem__, sorted(members))):
-                self._cache.put_blob(content)
+                self.cache.put_blob(content)
                 if member is needed:
                     result = content
             return result
@@ -155,4 +187,4 @@ class ImageFiles:
         with self._progress.task(title, blob.size) as task, layer_errors(blob.digest):
             open_blob = functools.partial(self.image.blobs.open_blob, blob)
             yield Stream(open_blob, blob.size, task, threading.Event(), self._is_remote)
-        self._cache.settle(self._progress)
+        self.cache.settle(self._progress)

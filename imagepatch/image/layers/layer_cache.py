@@ -4,12 +4,13 @@ A listing is stored under its diff ID, so images share it whatever their source 
 may lie about a diff ID, so the cache also notes each blob that was seen to inflate to one.
 """
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from weakref import WeakValueDictionary
+
+import msgspec
 
 from imagepatch.image.cache import LISTINGS, VERIFIED, Cache
 from imagepatch.image.layers.census import Census, Tally
@@ -18,12 +19,12 @@ from imagepatch.image.layers.listing import Budget, Listing
 from imagepatch.image.layers.scan import Scanned, Stream, layer_errors, scan
 from imagepatch.image.layers.texts import TextKeeper, texts_in
 from imagepatch.image.model import Descriptor, Image, Reader
-from imagepatch.support import Progress, Task, in_parallel
+from imagepatch.support import Progress, Task, core_count, in_parallel
 
 _FORMAT = 2
 """Raise it whenever a listing's encoding or meaning changes."""
 
-_WORKERS = min(max(os.cpu_count() or 1, 3), 6)
+_WORKERS = min(max(core_count(), 3), 6)
 _CHUNKS_AHEAD = 96
 """Shared by the downloads, which then go on while a scan works through a stretch of small files."""
 
@@ -45,6 +46,14 @@ class LayerCache:
         if listing is None and (stored := self.cache.get(LISTINGS, f"{_FORMAT} {diff_id}")) is not None:
             listing = _IN_USE[self.cache, diff_id] = Listing.from_bytes(stored)
         return listing
+
+    def large(self, diff_id: str) -> dict[int, str] | None:
+        """The hashes of a layer's large files, by their offsets."""
+        stored = self.cache.get(VERIFIED, f"large files {diff_id}")
+        return msgspec.json.decode(stored, type=dict[int, str]) if stored else None
+
+    def store_large(self, diff_id: str, digests: dict[int, str]) -> None:
+        self.cache.put(VERIFIED, f"large files {diff_id}", msgspec.json.encode(digests))
 
     def unlisted(self, image: Image) -> list[Descriptor]:
         return [layer for layer, diff_id in _layers(image) if not self.listing(diff_id)]
@@ -89,7 +98,7 @@ class LayerCache:
         stream = Stream(lambda: nullcontext(reader), size, task, threading.Event())
         keeper = TextKeeper(self.texts)
         with layer_errors("in the saved image"):
-            scanned = scan(stream, keeper, Budget(), lambda _: None)
+            scanned = scan(stream, keeper, Budget(), lambda _: None, self.cache.wants_large_hashes)
         self._store(scanned, keeper, Descriptor("", scanned.digest, size))
         return scanned.diff_id
 
@@ -106,7 +115,7 @@ class LayerCache:
 
         def checked_scan(stream: Stream) -> Scanned:
             share.give_back()
-            scanned = scan(stream, keeper, share, report)
+            scanned = scan(stream, keeper, share, report, self.cache.wants_large_hashes)
             if scanned.digest != blob.digest:
                 raise LayerError(f"its bytes have another digest, {scanned.digest}")
             return scanned
@@ -121,6 +130,8 @@ class LayerCache:
     def _store(self, scanned: Scanned, keeper: TextKeeper, blob: Descriptor) -> None:
         """The listing goes last, so that a run killed midway never leaves one without its files."""
         keeper.flush()
+        if scanned.large:
+            self.store_large(scanned.diff_id, scanned.large)
         self.cache.put(VERIFIED, _pair(blob, scanned.diff_id))
         self.cache.put(LISTINGS, f"{_FORMAT} {scanned.diff_id}", *scanned.listing.to_parts())
         _IN_USE[self.cache, scanned.diff_id] = scanned.listing

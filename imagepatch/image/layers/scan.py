@@ -27,7 +27,7 @@ from imagepatch.image.layers.member import FILE, Member
 from imagepatch.image.layers.tar_reader import TarReader, bomb
 from imagepatch.image.layers.texts import TextKeeper, is_text, may_be_kept
 from imagepatch.image.model import Reader
-from imagepatch.support import MAX_FILE_BYTES, Task, ahead, sha256
+from imagepatch.support import MAX_FILE_BYTES, Task, ahead, sha256, sha256_of
 
 Result = TypeVar("Result")
 
@@ -43,6 +43,8 @@ class Scanned(NamedTuple):
     listing: Listing
     digest: str
     diff_id: str
+    large: dict[int, str] | None
+    """As `large_digests` gives them, if they were asked for."""
 
 
 class Stream(NamedTuple):
@@ -139,21 +141,31 @@ class _Inflating:
                 yield chunk
 
 
-def scan(stream: Stream, keeper: TextKeeper, budget: Budget, report: Callable[[Tally], None]) -> Scanned:
+def scan(
+    stream: Stream,
+    keeper: TextKeeper,
+    budget: Budget,
+    report: Callable[[Tally], None],
+    with_large: bool = False,
+) -> Scanned:
     """Nearly all of the work is outside the interpreter's lock."""
     inflating, builder = _Inflating(stream), ListingBuilder(budget)
+    large: dict[int, str] | None = {} if with_large else None
     with closing(inflating.chunks()) as chunks:
         tar = TarReader(Cursor(chunks), inflating.max_bytes)
         for count, member in enumerate(iter(tar.next, None), 1):
             if member.type == FILE and 0 < member.size <= MAX_FILE_BYTES:
                 tar.count_holes(member)
                 _take_content(member, tar.content(member), keeper)
+            elif member.type == FILE and member.size and large is not None:
+                # A sparse log may stand for terabytes of zeros.
+                large = None if tar.is_sparse else large | {member.offset: sha256_of(tar.content(member))}
             builder.add(member)
             if not count % _ENTRIES_BETWEEN_REPORTS:
                 report(Tally(count, inflating.tar_bytes, inflating.blob_bytes))
         for _ in chunks:  # the digests cover what follows the last member too
             pass
-    return Scanned(builder.finish(inflating.tar_bytes), *inflating.digests())
+    return Scanned(builder.finish(inflating.tar_bytes), *inflating.digests(), large)
 
 
 def _take_content(member: Member, pieces: Iterator[bytes | memoryview], keeper: TextKeeper) -> None:
@@ -171,6 +183,22 @@ def _take_content(member: Member, pieces: Iterator[bytes | memoryview], keeper: 
         keeper.keep(member, start)
     else:
         member.head = start[:_HEAD_BYTES]
+
+
+def large_digests(stream: Stream, diff_id: str) -> dict[int, str]:
+    """The hash of each file that a scan passes over for its size, by its offset."""
+    inflating, digests = _Inflating(stream), {}
+    with closing(inflating.chunks()) as chunks:
+        tar = TarReader(Cursor(chunks), inflating.max_bytes)
+        for member in iter(tar.next, None):
+            if member.type == FILE and member.size > MAX_FILE_BYTES:
+                tar.count_holes(member)
+                digests[member.offset] = sha256_of(tar.content(member))
+        for _ in chunks:
+            pass
+    if inflating.digests()[1] != diff_id:
+        raise LayerError("it is not what it was when it was verified")
+    return digests
 
 
 def reread(stream: Stream, members: Iterable[Member]) -> Iterator[tuple[Member, bytes]]:

@@ -80,6 +80,11 @@ class TarReader:
             end = start + size
         yield bytes(member.size - end)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Of the current member."""
+        return self._extents is not None
+
     def count_holes(self, member: Member) -> None:
         """Charge a sparse file's full size to the limit on bytes, before its holes are filled."""
         if self._extents is not None:

@@ -48,13 +48,20 @@ def stream_tar(members: Iterable[tuple[str, Entry, Iterable[bytes]]]) -> Iterato
     yield bytes(2 * BLOCK)
 
 
-def stored_gzip(content: bytes) -> bytes:
-    parts = [_GZIP_HEADER]
-    for start in range(0, len(content) or 1, _STORED_BLOCK_BYTES):
-        block = content[start : start + _STORED_BLOCK_BYTES]
-        is_last = start + _STORED_BLOCK_BYTES >= len(content)
-        parts += (struct.pack("<BHH", is_last, len(block), len(block) ^ 0xFFFF), block)
-    return b"".join([*parts, struct.pack("<II", zlib.crc32(content), len(content) & 0xFFFFFFFF)])
+def stored_gzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    yield _GZIP_HEADER
+    pending, checksum, size = bytearray(), 0, 0
+    for chunk in chunks:
+        pending += chunk
+        checksum, size = zlib.crc32(chunk, checksum), size + len(chunk)
+        while len(pending) > _STORED_BLOCK_BYTES:
+            yield _stored_block(pending[:_STORED_BLOCK_BYTES], is_last=False)
+            del pending[:_STORED_BLOCK_BYTES]
+    yield _stored_block(pending, is_last=True) + struct.pack("<II", checksum, size & 0xFFFFFFFF)
+
+
+def _stored_block(block: bytearray, is_last: bool) -> bytes:
+    return struct.pack("<BHH", is_last, len(block), len(block) ^ 0xFFFF) + block
 
 
 def _header(

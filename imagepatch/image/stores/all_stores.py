@@ -23,7 +23,7 @@ from imagepatch.support import Progress, sha256, signals_put_off
 
 if TYPE_CHECKING:
     from imagepatch.image.stores.engine import Engine, EngineStore
-    from imagepatch.image.stores.engine.store import Held
+    from imagepatch.image.stores.engine.store import HeldImage
 
 # An engine that a run can do without gets this long to say whether it holds the base.
 PROBE_SECONDS = 5
@@ -58,9 +58,6 @@ class Stores:
 
     def engine(self) -> "Engine":
         return self.engine_store.engine()
-
-    def engine_to_change(self) -> "Engine":
-        return self.engine_store.engine_to_change()
 
     @contextmanager
     def in_engine(self, source: Source, image: Image) -> Iterator[str]:
@@ -129,14 +126,16 @@ class Stores:
         origin = reference.pinned(sha256(raw))
         return replace(source, reference=str(origin), origin=origin)
 
-    def _holder(self, source: Source, base: Image) -> "Held | None":
+    def _holder(self, source: Source, base: Image) -> "HeldImage | None":
         """The engine's copy of the base, where it may be read from there."""
         name = source.engine_id or _name_in_engine(source.location)
         held = self.engine_store.ask(name, PROBE_SECONDS) if name else None
         # Under an index's digest the engine may have another platform.
         return held if held and held.diff_ids == base.diff_ids else None
 
-    def _list_in_order(self, source: Source, base: Image, held: "Held | None", layers: LayerCache) -> None:
+    def _list_in_order(
+        self, source: Source, base: Image, held: "HeldImage | None", layers: LayerCache
+    ) -> None:
         """List the layers that come in one stream. Whatever is left, `ImageFiles` reads in parallel."""
         # A source with both an origin and an ID in the engine is one whose registry has just failed.
         if held and layers.unlisted(base) and not (source.origin and source.engine_id):

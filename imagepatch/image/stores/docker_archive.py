@@ -1,14 +1,14 @@
 """`docker save` archives, old (manifest.json) and new (an OCI layout): reading them and writing one."""
 
-import hashlib
 import itertools
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -33,7 +33,17 @@ from imagepatch.image.stores.oci_layout import (
 from imagepatch.image.stores.source import Source, verified_chunks
 from imagepatch.image.stores.tarball import Tarball, unreadable
 from imagepatch.image.stores.writer import Content, Move, NamesFor
-from imagepatch.support import Entry, Kind, Progress, check_file_writable, disk_errors, sha256, staged_file
+from imagepatch.support import (
+    Entry,
+    Kind,
+    Packed,
+    Progress,
+    check_file_writable,
+    disk_errors,
+    sha256,
+    sha256_of,
+    staged_file,
+)
 
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 
@@ -111,19 +121,8 @@ def _describe_layer(tarball: Tarball, path: str, diff_id: str) -> Descriptor:
     member = tarball.contents.members[found]
     if not member.compression:
         return Descriptor(PLAIN_LAYER, diff_id, member.size)
-    digest = hashlib.sha256()
     with tarball.open(found) as reader:
-        for chunk in chunks_of(reader):
-            digest.update(chunk)
-    return Descriptor(PLAIN_LAYER + member.compression, f"sha256:{digest.hexdigest()}", member.size)
-
-
-class Packed(NamedTuple):
-    """A layer to put in an archive, under its digest. `chunks` has exactly `size` bytes."""
-
-    digest: str
-    size: int
-    chunks: Iterable[bytes]
+        return Descriptor(PLAIN_LAYER + member.compression, sha256_of(chunks_of(reader)), member.size)
 
 
 def archive_chunks(image: Image, names: Sequence[Reference], layers: Iterable[Packed]) -> Iterator[bytes]:
@@ -146,7 +145,9 @@ def archive_chunks(image: Image, names: Sequence[Reference], layers: Iterable[Pa
         "manifest.json": json.dumps([saved]).encode(),
     }
     folders = [(path, Entry(Kind.FOLDER, 0o755), ()) for path in ("/blobs", "/blobs/sha256")]
-    blobs = (("/" + blob_name(each.digest), Entry(Kind.FILE, size=each.size), each.chunks) for each in layers)
+    blobs = (
+        ("/" + blob_name(each.digest), Entry(Kind.FILE, size=each.size), each.chunks()) for each in layers
+    )
     files = [("/" + path, Entry(Kind.FILE, size=len(raw)), [raw]) for path, raw in documents.items()]
     return stream_tar(itertools.chain(folders, blobs, files))
 
@@ -168,7 +169,8 @@ class ArchiveWriter:
         file = writing.enter_context(staged_file(path))
         with self.progress.task(f"writing {path}", sum(layer.size for layer in layers)) as task:
             packed = (
-                Packed(each.digest, each.size, verified_chunks(image.blobs, each, task)) for each in layers
+                Packed(each.size, each.digest, partial(verified_chunks, image.blobs, each, task))
+                for each in layers
             )
             file.writelines(archive_chunks(image, names, packed))
         file.flush()

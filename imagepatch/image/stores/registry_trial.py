@@ -4,8 +4,10 @@ An engine cannot be tried, as Docker copies the whole image before it sends a by
 asked. So the registry is tried, and left as soon as its pace shows that the engine would finish first.
 """
 
+import math
 import threading
 import time
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -26,6 +28,8 @@ QUICK_ENOUGH_SECONDS = 2
 
 _PATIENCE = 0.05  # of the engine's time, so that a registry that is down costs little
 _SHORTEST_LOOK, _LONGEST_LOOK = 0.5, 5
+_LOOKS_REMEMBERED = 4
+"""A download all but stops while a stretch of small files is listed, as it would from the engine."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,12 @@ class RegistryTrial:
         """The image with these diff IDs, all its layers listed. None if the engine should be read."""
         if engine_seconds < QUICK_ENOUGH_SECONDS:
             return None
+        images = (self._tried(pin, platform, diff_ids, engine_seconds) for pin in pins)
+        return next(filter(None, images), None)
+
+    def _tried(
+        self, pin: Reference, platform: str, diff_ids: list[str], engine_seconds: float
+    ) -> Image | None:
         pace = _Pace(self.progress)
         look_seconds = min(max(engine_seconds * _PATIENCE, _SHORTEST_LOOK), _LONGEST_LOOK)
 
@@ -52,19 +62,18 @@ class RegistryTrial:
             closing(Registries(self.insecure, self.cache)) as registries,
             every(look_seconds, leave_if_slower),
         ):
-            for pin in pins:
-                try:
-                    repository = registries.repository(pin)
-                    raw = repository.get_manifest(pin.tag_or_digest)
-                    image = Source.under(raw, InRegistry(pin), platform, repository).images[0]
-                    if image.diff_ids == diff_ids:
-                        LayerCache(self.cache, pace).listings(image, engine_verified=True, is_remote=True)
-                        return image
-                except TooManyEntriesError:
-                    raise
-                except ImagepatchError:
-                    continue
-        return None
+            try:
+                repository = registries.repository(pin)
+                raw = repository.get_manifest(pin.tag_or_digest)
+                image = Source.under(raw, InRegistry(pin), platform, repository).images[0]
+                if image.diff_ids != diff_ids:
+                    return None
+                LayerCache(self.cache, pace).listings(image, engine_verified=True, is_remote=True)
+            except TooManyEntriesError:
+                raise
+            except ImagepatchError:
+                return None
+        return image
 
 
 class _Pace(Progress, Task):
@@ -74,8 +83,9 @@ class _Pace(Progress, Task):
         self._shown = shown
         self._task = Task()
         self._lock = threading.Lock()
-        self._left: int | None = None
-        self._recent, self._since = 0, time.monotonic()
+        self._total: int | None = None
+        self._done = 0
+        self._looks = deque([(time.monotonic(), 0)], _LOOKS_REMEMBERED)
 
     def note(self, text: str) -> None:
         self._shown.note(text)
@@ -83,20 +93,21 @@ class _Pace(Progress, Task):
     @contextmanager
     def task(self, title: str, total_bytes: int | None = None) -> Iterator[Task]:
         with self._shown.task(title, total_bytes) as self._task:
-            self._left = total_bytes
+            self._total = total_bytes
             yield self
 
     def advance(self, byte_count: int) -> None:
         self._task.advance(byte_count)
         with self._lock:
-            self._left = (self._left or 0) - byte_count
-            self._recent += byte_count
+            self._done += byte_count
 
     def seconds_left(self) -> float:
-        """At the pace since it was last asked."""
-        with self._lock:
-            recent, since = self._recent, self._since
-            self._recent, self._since = 0, time.monotonic()
-            if self._left == 0:
-                return 0
-            return (self._left or 0) * (self._since - since) / recent if recent else float("inf")
+        """At the pace since it was asked a few times ago."""
+        now, done = time.monotonic(), self._done
+        since, done_then = self._looks[0]
+        self._looks.append((now, done))
+        if done == self._total:
+            return 0
+        return (
+            ((self._total or 0) - done) * (now - since) / (done - done_then) if done > done_then else math.inf
+        )

@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image.layers.decompress import Cursor
 from imagepatch.image.location import InRegistry, Location
 from imagepatch.image.manifests import Index, image_manifest, parse_manifest, validated_image
-from imagepatch.image.model import Blobs, Descriptor, Image, chunks_of
-from imagepatch.image.platforms import check_platform, select_platforms
+from imagepatch.image.model import Blobs, Descriptor, Image, Reader, chunks_of
+from imagepatch.image.platforms import architectures_in, check_platform, make_index, select_platforms
 from imagepatch.image.reference import Reference
-from imagepatch.support import Task, sha256
+from imagepatch.support import Packed, Task, sha256
 
 
 class Store(Blobs, Protocol):
@@ -22,6 +24,20 @@ class Store(Blobs, Protocol):
 
     def get_small_blob(self, descriptor: Descriptor) -> bytes:
         """A config or the like, whole."""
+
+
+@dataclass(frozen=True)
+class HeldBlobs:
+    """Blobs of our own, in front of a store for the rest."""
+
+    held: Sequence[Packed]
+    rest: Blobs
+
+    def open_blob(self, descriptor: Descriptor) -> AbstractContextManager[Reader]:
+        for blob in self.held:
+            if blob.digest == descriptor.digest:
+                return nullcontext(Cursor(filter(None, blob.chunks())))
+        return self.rest.open_blob(descriptor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +82,25 @@ class Source:
         raw = self.index.raw if self.index else self.images[0].raw_manifest
         return replace(self, images=self.under(raw, self.location, "all", self.store).images)
 
+    def joined(self, images: Sequence[Image]) -> "Source":
+        """Other images of the same store, under the digest that publishing them gives."""
+        if len(images) == 1:
+            return replace(self, images=list(images), index=None, digest=images[0].digest)
+        descriptor, raw = make_index(images)
+        index = parse_manifest(raw)
+        assert isinstance(index, Index)
+        return replace(self, images=list(images), platform="all", index=index, digest=descriptor.digest)
+
     @property
     def root(self) -> Descriptor:
         """Of the index, or else of the one image."""
         return (
             Descriptor.of(self.index.media_type, self.index.raw) if self.index else self.images[0].descriptor
         )
+
+    @property
+    def architectures(self) -> dict[str, str]:
+        return architectures_in(self.index) if self.index else {}
 
     @property
     def repository(self) -> str | None:

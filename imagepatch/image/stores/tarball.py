@@ -15,7 +15,7 @@ from isal import igzip
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.layers.decompress import GZIP, XZ, ZSTD
 from imagepatch.image.model import CHUNK_BYTES, MAX_MANIFEST_BYTES, Reader
-from imagepatch.support import MAX_SYMLINKS
+from imagepatch.support import MAX_SYMLINKS, normal_path
 
 MAX_MEMBERS = 100_000
 MAX_DOCUMENT_BYTES = 64 << 20
@@ -86,7 +86,7 @@ class _Stream:
                 for count, header in enumerate(archive):
                     if count == MAX_MEMBERS:
                         raise unreadable(self._what, f"it has over {MAX_MEMBERS:,} members")
-                    yield _normal(header.name), header
+                    yield normal_path(header.name)[1:], header
         except (tarfile.TarError, OSError, OverflowError, RecursionError, ValueError) as error:
             raise unreadable(self._what, f"it is cut short or is no tar archive ({error})") from error
 
@@ -104,10 +104,6 @@ class _Slice:
         chunk = self._stream.read_some(min(size, self._left)) if self._left else b""
         self._left -= len(chunk)
         return chunk
-
-
-def _normal(name: str) -> str:
-    return posixpath.normpath("/" + name.lstrip("/"))[1:]
 
 
 class Tarball:
@@ -135,9 +131,9 @@ class Tarball:
             stream = _Stream(self.what, reader)
             for name, header in stream.headers():
                 if header.issym():
-                    links[name] = _normal(posixpath.join(posixpath.dirname(name), header.linkname))
+                    links[name] = normal_path(posixpath.join(posixpath.dirname(name), header.linkname))[1:]
                 elif header.islnk():
-                    links[name] = _normal(header.linkname)
+                    links[name] = normal_path(header.linkname)[1:]
                 elif header.isfile():
                     head = stream.read(min(header.size, 64))
                     compression = "+gzip" if head.startswith(GZIP) else "+zstd" * head.startswith(ZSTD)
@@ -152,7 +148,7 @@ class Tarball:
 
     def resolve(self, name: str) -> str | None:
         """The member that holds a name's bytes: old `docker save` stores a repeated layer as a symlink."""
-        name = _normal(name)
+        name = normal_path(name)[1:]
         for _ in range(MAX_SYMLINKS + 1):
             if name in self.contents.members:
                 return name

@@ -15,6 +15,7 @@ if __name__ == "__main__":
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     call = json.loads(sys.stdin.buffer.readline())
+    os.environ.update(call.get("env", {}))
     scope = {"__name__": "imagepatch_proof", "PRELOADED": preloaded, "HAD_FIRST_PATH": had_first_path}
     exec(compile(call["source"], call["script"], "exec"), scope)
     answers.write("\n" + json.dumps({"answer": eval(call["function"], scope)(**call["arguments"])}))

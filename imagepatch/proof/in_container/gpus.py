@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,10 @@ def count_gpus() -> dict[str, Any]:
 
         driver = ctypes.CDLL("libcuda.so.1")
     except (ImportError, OSError):
-        return {"count": files, "detail": f"it has {files} GPU device files and no CUDA driver library"}
+        detail = f"it has {files} GPU device files and no CUDA driver library"
+        # NVIDIA's device plugin names the GPUs that it granted, for a runtime that may not be in use.
+        is_granted = os.environ.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "all", "none", "void")
+        return {"count": files, "detail": detail, "has_no_sign": not (files or is_granted)}
     count = ctypes.c_int()
     error = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     if error:

@@ -90,7 +90,20 @@ def _as_configured(words: list[str]) -> Start:
     return Start(words, dict(os.environ), str(Path.cwd()))
 
 
-def run_probe(python: str, words: list[str], source: str) -> int:
+def run_probe(python: str, words: list[str], source: str) -> tuple[int, bool]:
+    """Its exit code, and whether the kernel killed it, or a process of its own, for memory."""
+    before = _memory_kills()
+    return _run_file(python, words, source), _memory_kills() != before
+
+
+def _memory_kills() -> list[str]:
+    for name in ("memory.events", "memory/memory.oom_control"):
+        with contextlib.suppress(OSError):
+            return re.findall(r"oom_kill \d+", Path("/sys/fs/cgroup", name).read_text())
+    return []
+
+
+def _run_file(python: str, words: list[str], source: str) -> int:
     start = _as_configured(words)
     start.env["PYTHONUNBUFFERED"] = "1"
     content = source.encode("utf-8", "surrogateescape")

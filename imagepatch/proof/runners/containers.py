@@ -1,8 +1,6 @@
 """An engine's container that does not outlive the run."""
 
-import io
 import json
-import tarfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,6 +9,7 @@ from typing import Any
 from docker.errors import APIError
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image import write_tar
 from imagepatch.image.stores.engine import (
     ContainerFiles,
     Engine,
@@ -20,15 +19,22 @@ from imagepatch.image.stores.engine import (
 )
 from imagepatch.proof.calls import call_of
 from imagepatch.proof.container_log import ContainerLog
-from imagepatch.proof.executed import LOG, Recording
+from imagepatch.proof.recording import LOG, Recording
 from imagepatch.proof.runners.podman import create_with_cdi
-from imagepatch.proof.runners.runner import CannotStart, Container, NoAnswer, Receiver, python_command
-from imagepatch.proof.runners.streams import Stream
-from imagepatch.support import signals_put_off
+from imagepatch.proof.runners.runner import (
+    CannotStart,
+    Container,
+    NoAnswer,
+    Receiver,
+    ending_of,
+    python_command,
+)
+from imagepatch.proof.runners.streams import AttachedStream
+from imagepatch.support import Entry, Kind, signals_put_off
 
 
 class EngineContainer(Container):
-    def __init__(self, engine: Engine, name: str, python: str, stream: Stream) -> None:
+    def __init__(self, engine: Engine, name: str, python: str, stream: AttachedStream) -> None:
         self._api = engine.api
         self._name = name
         self._python = python
@@ -48,7 +54,7 @@ class EngineContainer(Container):
         if state["Running"]:
             return None
         self._stream.wait(5)
-        return f"exited with code {state['ExitCode']}" + (", out of memory" if state.get("OOMKilled") else "")
+        return ending_of(state["ExitCode"], bool(state.get("OOMKilled")))
 
     @contextmanager
     def execute(self, stdin: bytes, stdout: Receiver, stderr: Receiver) -> Iterator[Callable[[float], bool]]:
@@ -59,20 +65,15 @@ class EngineContainer(Container):
                 connection = self._api.exec_start(created["Id"], socket=True)
             except APIError as error:
                 raise NoAnswer(str(error.explanation)) from None
-        with closing(Stream(self._api, connection, stdin, stdout, stderr)) as stream:
+        with closing(AttachedStream(self._api, connection, stdin, stdout, stderr)) as stream:
             yield stream.wait
 
 
 def _put_files(engine: Engine, name: str, files: dict[str, bytes]) -> None:
     """Through the engine, which needs no mount and no rights in the container. A refusal is no failure."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        for path, content in files.items():
-            header = tarfile.TarInfo(path.lstrip("/"))
-            header.size, header.mode = len(content), 0o666
-            archive.addfile(header, io.BytesIO(content))
+    packed = write_tar((path, Entry(Kind.FILE, 0o666), content) for path, content in files.items())
     with suppress(APIError):
-        engine.api.put_archive(name, "/", packed.getvalue())
+        engine.api.put_archive(name, "/", packed)
 
 
 def _read_file(engine: Engine, name: str, path: str) -> bytes:
@@ -113,7 +114,9 @@ def running(
                     if recording:
                         _put_files(engine, name, recording.files)
                     channels = {"stdin": int(has_stdin), "stdout": 1, "stderr": 1, "stream": 1}
-                    stream = Stream(api, api.attach_socket(name, channels), b"", output.write, output.write)
+                    stream = AttachedStream(
+                        api, api.attach_socket(name, channels), b"", output.write, output.write
+                    )
                     streams.callback(stream.close)
                     api.start(name)
                 except APIError as error:

@@ -1,30 +1,43 @@
 """The runner for Docker and Podman."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any
 
-from imagepatch.image.stores.engine import Engine
+from imagepatch.image import Image, Source, Stores
 from imagepatch.proof.container_log import ContainerLog
-from imagepatch.proof.executed import Recording
+from imagepatch.proof.recording import Recording
 from imagepatch.proof.runners.containers import running
 from imagepatch.proof.runners.hardware import find_access
 from imagepatch.proof.runners.runner import CannotStart, Container, Program, Runner, python_command
 from imagepatch.proof.variables import Variables
-from imagepatch.recipe import Hardware, Runtime
-from imagepatch.support import Progress
+from imagepatch.recipe import ContainerSection, Hardware, Runtime
 
 
 class EngineRunner(Runner):
-    def __init__(self, engine: Engine, variables: Variables, progress: Progress) -> None:
-        super().__init__(variables, progress, engine.platform)
+    name = "the engine"
+    other_platform_hint = "Name an engine of that platform in DOCKER_HOST."
+
+    def __init__(self, stores: Stores, variables: Variables) -> None:
+        self._stores = stores
+        self._engine = engine = stores.engine()
+        super().__init__(variables, stores.progress, engine.platform)
         variables.engine_is_local = engine.api.base_url.startswith("http+docker://local")
-        self._engine = engine
         self._access_to = cache(partial(find_access, engine, variables))
 
     def require(self, hardware: Hardware) -> None:
+        self._stores.engine_store.engine_to_change()
         self._access_to(hardware)
+
+    def check(self, sections: list[tuple[ContainerSection, Runtime]]) -> None:
+        self._stores.engine_store.engine_to_change()
+
+    def check_source(self, source: Source, adds_layer: bool) -> None:
+        """An engine takes any."""
+
+    def holding(self, source: Source, image: Image) -> AbstractContextManager[str]:
+        return self._stores.in_engine(source, image)
 
     @contextmanager
     def start(
@@ -35,7 +48,7 @@ class EngineRunner(Runner):
         output: ContainerLog,
         recording: Recording | None,
     ) -> Iterator[Container]:
-        words = self._words(image, program)
+        words = program.words((self._engine.inspect(image) or {}).get("Config") or {})
         host = {
             "Binds": [volume for volume in runtime.volumes if ":" in volume],
             "ShmSize": runtime.shm_size,
@@ -63,9 +76,3 @@ class EngineRunner(Runner):
                 container = stack.enter_context(start(config, host))
             container.words = words
             yield container
-
-    def _words(self, image: str, program: Program) -> list[str]:
-        if program.entrypoint is not None:
-            return [*program.entrypoint, *(program.command or ())]
-        config = (self._engine.inspect(image) or {}).get("Config") or {}
-        return [*(config.get("Entrypoint") or ()), *(program.command or config.get("Cmd") or ())]

@@ -1,9 +1,7 @@
 """How this engine hands GPUs and devices to a container, found out by trying."""
 
-import io
 import os
 import re
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,13 +10,14 @@ from docker.types import DeviceRequest
 from docker.utils import version_lt
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image import write_tar
 from imagepatch.image.stores.engine import Engine, engine_errors, remove_tag, temporary_tag
 from imagepatch.proof.container_log import new_log
 from imagepatch.proof.runners.containers import running
 from imagepatch.proof.runners.runner import CPU_HINT, STATIC_HINT, CannotStart
 from imagepatch.proof.variables import Variables
 from imagepatch.recipe import Gpus, Hardware
-from imagepatch.support import signals_put_off
+from imagepatch.support import Entry, Kind, signals_put_off
 
 _FIRST_API_WITH_CDI = "1.44"
 _ABSENT_PROGRAM = "imagepatch-hardware-trial"
@@ -106,18 +105,14 @@ def _diagnosis(engine: Engine, hardware: Hardware, refusals: list[str]) -> tuple
 
 @contextmanager
 def _empty_image(engine: Engine) -> Iterator[str]:
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w") as archive:
-        # NVIDIA's hook writes into these. The random name keeps runs from sharing an image.
-        for name in ("etc", "tmp", "usr", "usr/bin", "usr/lib", "var", "var/cache", os.urandom(8).hex()):
-            folder = tarfile.TarInfo(name)
-            folder.type, folder.mode = tarfile.DIRTYPE, 0o755
-            archive.addfile(folder)
+    # NVIDIA's hook writes into these. The random name keeps runs from sharing an image.
+    folders = ("etc", "tmp", "usr", "usr/bin", "usr/lib", "var", "var/cache", os.urandom(8).hex())
+    content = write_tar((f"/{name}", Entry(Kind.FOLDER, 0o755), b"") for name in folders)
     trial = temporary_tag()
     try:
         with signals_put_off(), engine_errors("finding out whether it has GPUs"):
             # Podman 4.3 drops a tag that is given apart.
-            engine.api.import_image_from_data(content.getvalue(), repository=str(trial))
+            engine.api.import_image_from_data(content, repository=str(trial))
         yield str(trial)
     finally:
         with suppress(SurroundingsError):

@@ -12,7 +12,7 @@ _STDOUT = 1
 _FRAME_HEADER = struct.Struct(">BxxxL")
 
 
-class Stream:
+class AttachedStream:
     """Sends `stdin`, then hands each frame to its receiver, in a thread. Stdin stays open until `close`.
 
     docker-py's own reader polls the socket, so it hangs on what TLS or the HTTP parser has buffered.

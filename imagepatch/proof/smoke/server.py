@@ -1,16 +1,16 @@
-"""A smoke run in containers: the patched server first, and only when it is gone the base's."""
+"""A smoke run in containers, of the patched server and of the base's."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.proof.calls import CALL_SECONDS, call_of
 from imagepatch.proof.container_log import ContainerLog, new_log, says
-from imagepatch.proof.executed import Recording
 from imagepatch.proof.interpreter import check_imports, check_mounts
 from imagepatch.proof.patched_recipe import ImageLoader, PatchedRecipe
+from imagepatch.proof.recording import Recording
 from imagepatch.proof.results import CheckResult, Results
 from imagepatch.proof.runners.runner import CannotStart, Container, NoAnswer, Program, Runner
 from imagepatch.proof.smoke.checks import (
@@ -85,7 +85,9 @@ class ServerRun:
 
     def _inspect_surroundings(self, image: str, imports: list[tuple[PatchedRecipe, CheckResult]]) -> None:
         """Try the server's settings without the server, so that its failures are its own."""
-        with self.runner.idle(image, self._first, self.server.runtime) as container:
+        with self.runner.idle(
+            image, self._first, self.runner.for_rehearsal(self.server.runtime)
+        ) as container:
             if container.call(call_of("client.port_answers", url=self.server.url)):
                 raise self._port_taken("answers before the server has started")
             for recipe, entry in imports:
@@ -105,19 +107,23 @@ class ServerRun:
     ) -> Iterator[ServerInContainer]:
         # Otherwise a traceback may wait in a buffer while the log is searched for it.
         env = {"PYTHONUNBUFFERED": "1"}
-        program = Program(self._first.python, self.server.entrypoint, self.server.command, env)
+        server = self.server
+        requests = sum(exchange.longest_seconds for each in self.smokes for exchange in each.exchanges)
+        seconds = server.ready.timeout + requests
+        program = Program(self._first.python, server.entrypoint, server.command, env, seconds=seconds)
         with ExitStack() as stack:
             container: Container | str
             try:
                 start = self.runner.start(image, program, self.server.runtime, log, recording)
                 container = stack.enter_context(start)
+                log.warning = container.warning
             except CannotStart as refusal:
                 container = str(refusal)
             yield ServerInContainer(self, container, log)
 
     def _refuse_foreign_listener(self, container: Container) -> None:
         call = call_of("launch.port_is_foreign", port=self.server.port)
-        if self.server.runtime.shares_network and container.call(call):
+        if (self.server.runtime.shares_network or container.shares_network) and container.call(call):
             raise self._port_taken("was taken by a process outside the container")
 
     def _check_imports(self, target: ServerInContainer) -> bool:
@@ -166,6 +172,8 @@ class ServerRun:
                 if step.baseline:
                     step.baseline.judge(never_ready, says(target.log.unmasked(), exchange.base_fails or ""))
             return []
+        with suppress(ServerGone), target.container() as container:
+            self._refuse_foreign_listener(container)
         for index, (step, exchange) in enumerate(pending):
             since = target.log.size
             failure = target.send(exchange, f"Request to the base: {step.request.title}")

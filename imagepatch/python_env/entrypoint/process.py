@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from imagepatch.python_env.entrypoint.shell_words import UNKNOWN
 from imagepatch.python_env.launch import DEFAULT_PATH
 from imagepatch.python_env.lookup import entry_at, is_file
-from imagepatch.support import Files
+from imagepatch.support import Files, normal_path
 
 PYTHON_NAME = re.compile(r"(?:python|pypy|platform-python)(?:(\d\.\d+t?)|\d)?[dm]?")
 
@@ -31,7 +31,7 @@ class Process:
         return replace(self, env={**self.env, **changes})
 
     def absolute(self, path: str) -> str:
-        return posixpath.normpath("/" + posixpath.join(self.working_dir, path).lstrip("/"))
+        return normal_path(posixpath.join(self.working_dir, path))
 
     def which(self, files: Files, *names: str) -> str | None:
         """The first of these programs on PATH. A tree that keeps no modes has no executable bits to ask."""

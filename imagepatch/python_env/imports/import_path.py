@@ -42,6 +42,7 @@ class ImportPath:
         self._files, self._account, self._absolute = files, account, start.process.absolute
         self._sites: set[str] = set()
         self.installation = where if isinstance(where, Installation) else None
+        self.interpreter = start.interpreter
         self.entries: list[str] = []
         self.redirects: list[Redirects] = []
         self.doubts: list[str] = []

@@ -82,6 +82,14 @@ class Importer:
         present = [] if name else [path for path in paths if is_file(self._files, path)]
         return Resolution(tuple(present), None, package, self._new_path(file, package, folders, rest))
 
+    def folders_of(self, package: str) -> list[str]:
+        """Where the files of a package, given as a path, may lie. `find_file` says which of them serve."""
+        module = None if "." in package else self._find(package.replace("/", "."), self.path.entries)
+        extends = module and module.origin and EXTENDS_PATH.search(text_of(self._files, module.origin))
+        if "." in package or extends:
+            return [*(module.folders if module else ()), *(f"{x}/{package}" for x in self.path.entries)]
+        return module.folders if module else []
+
     def _new_path(self, file: str, package: Module | None, folders: list[str], rest: str) -> str | None:
         """A bare folder that happens to lie in the working directory is no home for a new file."""
         homes = [folder for folder in folders if UNKNOWN not in folder] if package else []

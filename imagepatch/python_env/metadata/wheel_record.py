@@ -5,6 +5,7 @@ import csv
 import hashlib
 import io
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -47,6 +48,9 @@ class WheelRecord:
                 if resolved(self._files, posixpath.join(self.folder, row.path)) == path:
                     yield start, end, row
 
+    def rows_of(self, path: str) -> list[RecordRow]:
+        return [row for _, _, row in self._spans(path)]
+
     def lists(self, path: str) -> bool:
         return any(self._spans(path))
 
@@ -65,6 +69,14 @@ class WheelRecord:
             else:
                 continue
             self.content = self.content[:start] + line + self.content[end:]
+
+    def forget_bytecode(self, sources: set[str]) -> None:
+        def is_of_one(line: bytes) -> bool:
+            cached = re.fullmatch(r"(.*)__pycache__/(.+?)\.\w+-\d+(\.opt-\d)?\.pyc", _parse(line).path)
+            return bool(cached and posixpath.normpath(f"{self.folder}/{cached[1]}{cached[2]}.py") in sources)
+
+        lines = self.content.splitlines(keepends=True)
+        self.content = b"".join(line for line in lines if not (b".pyc" in line and is_of_one(line)))
 
     def add(self, path: str, content: bytes) -> None:
         ending = b"\r\n" if b"\r\n" in self.content else b"\n"

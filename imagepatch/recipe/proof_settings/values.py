@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from imagepatch.recipe.section import Section
-from imagepatch.support import Dialect, Unresolved, Unset, expand
+from imagepatch.support import Dialect, Unresolved, Unset, byte_count, expand
 
 MAX_REPEAT = 10_000
 MAX_IMAGE_SIDE = 16_384
@@ -49,13 +49,6 @@ def duration(text: str) -> float:
         if 0 < seconds <= 48 * 3600:
             return seconds
     raise ValueError("a duration such as 90s, 20m or 1h30m, of at most 48h")
-
-
-def byte_count(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.lower())
-    if not match:
-        raise ValueError("a size such as 512m or 16g")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
 def words(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from imagepatch.rewrite.syntax.depth import deep_code
 from imagepatch.rewrite.syntax.document import Document, describe, read
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.positions import excerpt, excerpts
-from imagepatch.rewrite.syntax.source import Source, lines_in
+from imagepatch.rewrite.syntax.source import Source, lines_in, shared_lines
 from imagepatch.rewrite.syntax.view import Node
 
 _MAYBE_COMMENT = re.compile(r"#[^#\r\n]*")
@@ -43,7 +43,9 @@ def confirm(edit: StructuralEdit, work: Work, intended: Node, before: Document, 
 
 def _check_comments(before: Source, after: Source) -> None:
     """The tree has no comments, so it cannot vouch for them. Tokens are slow, and seldom needed."""
-    if Counter(_MAYBE_COMMENT.findall(before.text)) <= Counter(_MAYBE_COMMENT.findall(after.text)):
+    head, tail = shared_lines(before, after)
+    was, now = ("".join(each.lines[head : len(each.lines) - tail]) for each in (before, after))
+    if Counter(_MAYBE_COMMENT.findall(was)) <= Counter(_MAYBE_COMMENT.findall(now)):
         return
     written = Counter(comment.text.rstrip() for comment in after.comments)
     for comment in before.comments:

@@ -1,12 +1,20 @@
 """The undefined names and the duplicates of a Python file."""
 
 import ast
-import copy
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from imagepatch.rewrite.syntax.names import Definition, Function, bound_in, imported_by, last_name, read_in
+from imagepatch.rewrite.syntax.names import (
+    Definition,
+    Function,
+    bound_in,
+    imported_by,
+    last_name,
+    parts_of,
+    read_in,
+)
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 # Decorators under which one name is defined several times on purpose.
@@ -52,29 +60,35 @@ class Names:
     """Undefined unless an `import *` provides them."""
 
 
-def rewritten(tree: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a tree's statements with `change` applied from the outside in. Expressions are shared."""
-    tree = change(copy.copy(tree))
-    for name in _BLOCKS:
-        if isinstance(block := getattr(tree, name, None), list):
-            setattr(tree, name, [rewritten(statement, change) for statement in block])
-    return tree
+def with_fields(node: Any, **fields: Any) -> Any:
+    """A shallow copy. `copy.copy` cannot make one of a statement whose parsing is put off."""
+    twin = ast.AST.__new__(type(node))
+    vars(twin).update(vars(node), **fields)
+    return twin
 
 
-def unbound_names(tree: ast.Module, path: str, builtins: set[str]) -> Names:
+def unbound_names(tree: ast.Module, path: str, builtins: Set[str]) -> Names:
     from pyflakes import checker, messages  # 30 ms, which a run that edits nothing is spared
+
+    class Checker(checker.Checker):
+        def addBinding(self, node: Any, value: Any) -> None:
+            if value.name == "__all__":  # at `+=`, pyflakes expects `names` however it was bound
+                vars(value).setdefault("names", [])
+            super().addBinding(node, value)
 
     hidden: set[str] = set()
 
     def without_typing_blocks(node: Any) -> Any:
+        blocks = {name: block for name in _BLOCKS if (block := getattr(node, name, None))}
         if isinstance(node, ast.If) and last_name(node.test) == "TYPE_CHECKING":
             hidden.update(bound_in(node.body))
-            node.body = []
-        return node
+            blocks["body"] = []
+        inner = {name: list(map(without_typing_blocks, block)) for name, block in blocks.items()}
+        return with_fields(node, **inner) if inner else node
 
     names = Names()
     known = builtins | _NEWER_BUILTINS
-    found: Any = checker.Checker(rewritten(tree, without_typing_blocks), path, builtins=known).messages
+    found: Any = Checker(without_typing_blocks(tree), path, builtins=known).messages
     looked_up: dict[tuple[int, int], bool] | None = None
     for message in found:
         if isinstance(message, messages.ImportStarUsage):
@@ -134,8 +148,11 @@ class Repeat(NamedTuple):
 
 
 def repeats(tree: ast.AST) -> Iterator[Repeat]:
-    for node in ast.walk(tree):
-        yield from repeats_among(node)
+    nodes = [tree]
+    for node in nodes:
+        nodes += parts_of(node)
+        if isinstance(node, ast.Dict) or hasattr(node, "body"):
+            yield from repeats_among(node)
 
 
 def repeats_among(holder: Any) -> Iterator[Repeat]:
@@ -159,8 +176,11 @@ def _keys(node: ast.Dict) -> Iterator[Repeat]:
 def _definitions(block: list[ast.stmt]) -> Iterator[Repeat]:
     """One that is used before the next, as in `_old = f`, has had its effect."""
     seen: dict[str, tuple[int, object]] = {}
-    for index, node in enumerate(block):
-        for name, target in _defined(node):
+    defined = [(index, node, *each) for index, node in enumerate(block) for each in _defined(node)]
+    counts = Counter(name for _, _, name, _ in defined)
+    for index, node, name, target in defined:
+        # To see its decorators, a definition may have to be parsed.
+        if counts[name] > 1 and _REDEFINING.isdisjoint(map(last_name, getattr(node, "decorator_list", ()))):
             if name in seen and seen[name][1] != target:  # the same import twice changes nothing
                 earlier = seen[name][0]
                 if name not in ("*", "_") and name not in read_in(block[earlier + 1 : index + 1]):
@@ -172,5 +192,5 @@ def _defined(node: ast.stmt) -> Iterator[tuple[str, object]]:
     """Each name that a statement imports or defines, with what it stands for."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         yield from imported_by(node)
-    elif isinstance(node, Definition) and _REDEFINING.isdisjoint(map(last_name, node.decorator_list)):
+    elif isinstance(node, Definition):
         yield node.name, node

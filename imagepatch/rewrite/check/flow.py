@@ -9,7 +9,7 @@ from imagepatch.rewrite.syntax.names import (
     Mention,
     bound_in,
     last_name,
-    mentions,
+    mentions_among,
     name_bound_by,
     nodes_in,
     parameters_of,
@@ -55,9 +55,9 @@ class Flow:
     def _evaluate(self, bound: _Bound, *code: Any) -> _Bound:
         if not self._follows_names:
             return bound
-        present = list(filter(None, code))
-        bound = bound.having({n.target.id for n, _ in nodes_in(present) if isinstance(n, ast.NamedExpr)})
-        found = list(mentions(present))
+        nodes = list(nodes_in(list(filter(None, code))))
+        bound = bound.having({n.target.id for n, _ in nodes if isinstance(n, ast.NamedExpr)})
+        found = list(mentions_among(nodes))
         early = (each for each in found if not each.binds and each.name not in bound.surely)
         self.early_reads += [(each, each.name in bound.maybe) for each in early]
         return bound.having({each.name for each in found if each.binds})

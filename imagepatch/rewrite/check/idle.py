@@ -1,6 +1,7 @@
 """Code that stands at its place and is still no fix, because it has no effect there."""
 
 import ast
+from typing import Any
 
 from imagepatch.rewrite.check.faults import repeats_among
 from imagepatch.rewrite.check.flow import Flow
@@ -27,11 +28,17 @@ def why_idle(edit: StructuralEdit, done: list[Nodes]) -> Finding | None:
 def _is_idle(node: Node) -> bool:
     around, (line, _) = list(lineage(node)), lines_of((node,))
     keys = [slots(each)["key"][0] for each in around if kind(each) == "Entry"]
-    for holder in around:
-        is_scope = isinstance(holder, Definition | ast.Module)
-        if is_scope and any(each.lineno <= line <= each.end_lineno for each in Flow(holder).unreachable):
+    for unreachable, replaced in map(_without_effect, around):
+        if any(each.lineno <= line <= each.end_lineno for each in unreachable):
             return True
-        replaced = (each.earlier for each in repeats_among(holder))
         if any(each in keys or (isinstance(each, Definition) and each in around) for each in replaced):
             return True
     return False
+
+
+def _without_effect(holder: Any) -> tuple[list[Any], list[Any]]:
+    """The code in it that never runs, and that which is replaced. Kept, as a file's edits all ask."""
+    if not hasattr(holder, "without_effect"):
+        unreachable = Flow(holder).unreachable if isinstance(holder, Definition | ast.Module) else []
+        holder.without_effect = unreachable, [each.earlier for each in repeats_among(holder)]
+    return holder.without_effect  # type: ignore[no-any-return]

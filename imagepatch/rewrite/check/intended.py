@@ -1,6 +1,7 @@
 """The tree that an edit asks for, built from `ast` nodes with no regard to text."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from imagepatch.rewrite.match.change import Change, holders, legal_order
 from imagepatch.rewrite.match.pattern import read_pattern
@@ -56,10 +57,10 @@ class _Builder:
                 added[change.slot, change.index] = added.get((change.slot, change.index), ()) + code
         held = {}
         for slot, items in slots(node).items():
-            rows = (
-                added.get((slot, at), ()) + self.current(items[at : at + 1]) for at in range(len(items) + 1)
-            )
-            held[slot] = tuple(new for row in rows for new in row)
+            cuts = [0, *sorted(at for name, at in added if name == slot), len(items)]
+            held[slot] = self.current(items[: cuts[1]])
+            for at, end in pairwise(cuts[1:]):
+                held[slot] += added[slot, at] + self.current(items[at:end])
         self._results[node] = self._tidied(node, held, node, slots(node).get("arguments", ()))
 
     def _filled(self, code: Nodes, change: Change) -> Nodes:

@@ -11,6 +11,7 @@ from imagepatch.rewrite.check.faults import Fault, definitions_in, repeats
 from imagepatch.rewrite.check.flow import Flow
 from imagepatch.rewrite.syntax.document import Document
 from imagepatch.rewrite.syntax.names import (
+    Definition,
     Function,
     locals_of,
     mentions,
@@ -18,6 +19,7 @@ from imagepatch.rewrite.syntax.names import (
     nodes_in,
     parameters_of,
 )
+from imagepatch.rewrite.syntax.source import lines_in
 
 _OTHER_NAME = "Use another name, or declare it `global`."
 
@@ -27,16 +29,25 @@ class _Scope:
 
     def __init__(self, document: Document, outer: "_Scope | None") -> None:
         self.nodes: list[Any] = []
-        self._document, self._outer = document, outer
+        self._source, self._outer = document.source, outer
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [getattr(node, "text", "") or self._text_of(node) for node in self.nodes]
 
     @cached_property
     def lines(self) -> list[str]:
         return [line for node in self.nodes for line in self.lines_of(node).values()]
 
+    def _text_of(self, node: Any) -> str:
+        starts = self._source.starts
+        return self._source.text[
+            starts[getattr(node, "lineno", 1) - 1] : starts[getattr(node, "end_lineno", -1)]
+        ]
+
     def lines_of(self, node: Any) -> dict[int, str]:
-        lines = self._document.source.lines
-        numbers = range(getattr(node, "lineno", 1), getattr(node, "end_lineno", len(lines)) + 1)
-        return {n: text for n in numbers if (text := lines[n - 1].strip()) and text[0] != "#"}
+        lines = enumerate(lines_in(self._text_of(node)), getattr(node, "lineno", 1))
+        return {number: text for number, line in lines if (text := line.strip()) and text[0] != "#"}
 
     @cached_property
     def code(self) -> list[Any]:
@@ -70,8 +81,10 @@ class _Scope:
         """A path that has not bound a name may never be taken. It is a fault for a global or an import."""
         found: dict[str, list[int]] = {}
         for node, flow in zip(self.nodes, self.flows, strict=True):
-            shared = (each.names for each in ast.walk(node) if isinstance(each, ast.Nonlocal))
-            own = locals_of(node).difference(*shared)
+            within = ast.walk(node) if "nonlocal" in self._text_of(node) else ()
+            own = locals_of(node).difference(
+                *(each.names for each in within if isinstance(each, ast.Nonlocal))
+            )
             for read, may_be_bound in (each for each in flow.early_reads if each[0].name in own):
                 imports = [each for each in self.having(ast.alias) if name_bound_by(each) == read.name]
                 earlier = (each for each in imports if each.lineno <= read.node.lineno)
@@ -88,8 +101,13 @@ class _Scope:
         ands = (each.values if isinstance(getattr(each, "op", None), ast.And) else [each] for each in tests)
         return {ast.dump(each) for parts in ands for each in parts}
 
-    def having(self, kind: Any) -> list[Any]:
-        return [node for node in self.code if isinstance(node, kind)]
+    def having(self, kind: Any, keyword: str = "") -> list[Any]:
+        """Code that lacks the `keyword` is spared the walk."""
+        own = (each for node in self.nodes for each in node.body if not isinstance(each, Definition))
+        may_have = any(
+            keyword in text for text in (self.texts if self.is_a(Function) else map(self._text_of, own))
+        )
+        return [node for node in self.code if isinstance(node, kind)] if may_have else []
 
 
 def _scopes(document: Document, tree: ast.Module) -> dict[str, _Scope]:
@@ -107,7 +125,7 @@ def changed_meanings(
     olds = _scopes(before, old_tree)
     for name, new in _scopes(after, new_tree).items():
         old = olds.get(name) or _Scope(before, None)
-        if name and old.lines == new.lines:
+        if name and (old.texts == new.texts or (new.is_a(Function) and old.lines == new.lines)):
             continue
         faults = [*_unreachable(old, new), *_captures(old, new), *_docstring(old, new)]
         if new.is_a(Function):
@@ -142,7 +160,8 @@ def _locals(old: _Scope, new: _Scope) -> Iterator[Fault]:
         message = f"`{name}` would be undefined where it is read before the function binds it"
         hint = f"Bind it earlier. A name that a function binds anywhere is local to all of it. {_OTHER_NAME}"
         yield Fault("undefined", name, message, hint, new.unbound[name])
-    taken = (new.own & new.around) - old.own - early - set().union(*map(parameters_of, new.nodes))
+    taken = new.own - old.own - early - set().union(*map(parameters_of, new.nodes))
+    taken = taken and taken & new.around
     used = {each.name for node in old.nodes for each in mentions(node.body, deep=True)} if taken else set()
     for name in sorted(taken & used & old.around):
         found = [each for node in new.nodes for each in mentions(node.body) if each.name == name]
@@ -154,10 +173,11 @@ def _locals(old: _Scope, new: _Scope) -> Iterator[Fault]:
 
 def _captures(old: _Scope, new: _Scope) -> Iterator[Fault]:
     def captures(scope: _Scope) -> list[Any]:
-        return [node for node in scope.having(ast.MatchAs) if node.name and not node.pattern]
+        return [node for node in scope.having(ast.MatchAs, "case") if node.name and not node.pattern]
 
     values = ast.MatchValue | ast.MatchSingleton
-    for name in Counter(each.name for each in captures(new)) - Counter(each.name for each in captures(old)):
+    names = Counter(each.name for each in captures(new))
+    for name in names and names - Counter(each.name for each in captures(old)):
         if len(new.having(values)) < len(old.having(values)) or name in new.around or name.isupper():
             message = f"`{name}` in a `case` would match every value and assign it, and compare nothing"
             hint = f"Use a dotted name, or a guard: `case value if value == {name}:`."
@@ -168,7 +188,7 @@ def _generator(old: _Scope, new: _Scope) -> Iterator[Fault]:
     def declared(scope: _Scope) -> list[str]:
         return [ast.dump(x) for node in scope.nodes for x in (*node.decorator_list, node.returns) if x]
 
-    was, now = (scope.having(ast.Yield | ast.YieldFrom) for scope in (old, new))
+    was, now = (scope.having(ast.Yield | ast.YieldFrom, "yield") for scope in (old, new))
     if old.is_a(Function) and bool(was) != bool(now) and declared(old) == declared(new):
         message = (
             "the function would become a generator, so a call would no longer run its code"

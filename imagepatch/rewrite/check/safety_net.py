@@ -1,32 +1,29 @@
 """The safety net on a whole file, after a recipe's last edit to it."""
 
 import ast
-import re
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import groupby
-from typing import Any
+from contextlib import suppress
+from itertools import chain, groupby
 
 from imagepatch.formats import Excerpt
-from imagepatch.rewrite.check.faults import Fault, Names, definitions_in, repeats, rewritten, unbound_names
+from imagepatch.rewrite.check.faults import Fault, Names, definitions_in, repeats, unbound_names
 from imagepatch.rewrite.check.idle import why_idle
 from imagepatch.rewrite.check.meaning import changed_meanings
+from imagepatch.rewrite.check.related import Trees, code_to_clear, code_to_judge
 from imagepatch.rewrite.edits import AddImport
 from imagepatch.rewrite.match.pattern import QUOTING
 from imagepatch.rewrite.match.work import find_work
+from imagepatch.rewrite.memory import remembered
 from imagepatch.rewrite.results import Finding, RefusalError, Review
 from imagepatch.rewrite.syntax.depth import compiling, deep_code
 from imagepatch.rewrite.syntax.document import HOST, Document, describe, read
 from imagepatch.rewrite.syntax.equality import same
-from imagepatch.rewrite.syntax.names import Function
-from imagepatch.rewrite.syntax.reuse import shared_ends
 from imagepatch.rewrite.syntax.source import LINE_BREAK
 
-_GLOBAL = re.compile(r"(^|[:;])\s*global[\s\\]")
-_NONE = ast.Constant(None, lineno=1, col_offset=0)
 
-
+@remembered
 def same_tree(a: bytes, b: bytes) -> bool:
     """Whether two files are the same Python, whatever their layout and comments."""
     try:
@@ -37,18 +34,19 @@ def same_tree(a: bytes, b: bytes) -> bool:
 
 def review(before: bytes | None, after: bytes, path: str, edits: Sequence[object] = ()) -> Review:
     """The file must compile, have no fault that it did not have before, and keep what `edits` import."""
+    imports = tuple(edit for edit in edits if isinstance(edit, AddImport))
+    return _reviewed(before, after, posixpath.basename(path), imports)
+
+
+@remembered
+def _reviewed(before: bytes | None, after: bytes, path: str, imports: tuple[AddImport, ...]) -> Review:
     try:
         old = read(before or b"")
     except (SyntaxError, RefusalError):
         old = read(b"")
     try:
         new = read(after)
-        with compiling():
-            try:
-                tree = _what_matters(old, new)[1] if old.is_known_to_compile else new.tree
-                compile(tree, path, "exec", dont_inherit=True)
-            except RecursionError:  # the compiler takes deeper code as text than as a tree
-                compile(new.source.readable, path, "exec", dont_inherit=True)
+        _compile(old, new, path)
     except SyntaxError as error:
         return Review((_does_not_compile(error, after),))
     except RefusalError as refusal:
@@ -62,10 +60,20 @@ def review(before: bytes | None, after: bytes, path: str, edits: Sequence[object
         )
     try:
         with deep_code():
-            findings = (*_findings(old, new, path, not_run), *_idle_imports(edits, new))
+            findings = (*_findings(old, new, path, not_run), *_idle_imports(imports, new))
     except RefusalError as refusal:
         return Review(not_run=(*not_run, f"undefined names and duplicates: {refusal.finding.message}"))
     return Review(findings, tuple(not_run))
+
+
+def _compile(old: Document, new: Document, path: str) -> None:
+    """A whole file is compiled as text, which is quicker than as a tree and may be deeper."""
+    with compiling():
+        with suppress(SyntaxError, ValueError, RecursionError):
+            if old.is_known_to_compile and (part := code_to_clear(old, new).new) is not new.tree:
+                compile(part, path, "exec", dont_inherit=True)
+                return
+        compile(new.source.readable, path, "exec", dont_inherit=True)
 
 
 def _does_not_compile(error: SyntaxError, content: bytes) -> Finding:
@@ -84,25 +92,30 @@ def _excerpts(text: str, numbers: list[int]) -> tuple[Excerpt, ...]:
 
 
 def _findings(old: Document, new: Document, path: str, not_run: list[str]) -> Iterator[Finding]:
-    old_tree, new_tree = _what_matters(old, new)
-    faults = list(_new_faults(old, new, old_tree, new_tree, path, not_run))
-    faults += changed_meanings(old, new, old_tree, new_tree) if old.content else ()
+    trees = code_to_clear(old, new)
+    if trees.new is not new.tree:
+        is_bound = unbound_names(trees.new, path, trees.unrelated) == Names()
+        if is_bound and not any(chain(repeats(trees.new), changed_meanings(old, new, trees.old, trees.new))):
+            return
+        trees = code_to_judge(old, new)
+    faults = list(_new_faults(old, new, trees, path, not_run))
+    faults += changed_meanings(old, new, trees.old, trees.new) if old.content else ()
     for fault in {fault.key: fault for fault in faults}.values():
         yield Finding(fault.message, fault.hint, _excerpts(new.source.text, fault.lines), fault.key)
 
 
-def _idle_imports(edits: Sequence[object], new: Document) -> Iterator[Finding]:
+def _idle_imports(edits: Sequence[AddImport], new: Document) -> Iterator[Finding]:
     """Judged last, because a later edit may remove what stands in an import's way."""
     for edit in edits:
-        if isinstance(edit, AddImport) and (finding := why_idle(edit, find_work(edit, new.tree).done)):
+        if finding := why_idle(edit, find_work(edit, new.tree).done):
             yield finding
 
 
-def _new_faults(
-    old: Document, new: Document, old_tree: ast.Module, new_tree: ast.Module, path: str, not_run: list[str]
-) -> Iterator[Fault]:
+def _new_faults(old: Document, new: Document, trees: Trees, path: str, not_run: list[str]) -> Iterator[Fault]:
+    old_tree, new_tree, unrelated = trees
+
     def names_of(document: Document, tree: ast.Module) -> Names:
-        return unbound_names(tree, path, document.source.type_names)
+        return unbound_names(tree, path, document.source.type_names | unrelated)
 
     def in_each_scope(kind: str, name: str, message: str, hint: str, lines: list[int]) -> Iterator[Fault]:
         for scope, numbers in groupby(sorted(lines), lambda line: _scope_at(new_tree, line)):
@@ -140,55 +153,3 @@ def _scope_at(tree: ast.Module, line: int, itself: ast.AST | None = None) -> str
         if node.lineno <= line <= (node.end_lineno or 0) and (node.lineno, type(node)) != (line, type(itself))
     ]
     return around[-1] if around else ""
-
-
-@lru_cache(maxsize=1)
-def _what_matters(old: Document, new: Document) -> tuple[ast.Module, ast.Module]:
-    """Both trees, with mere names for the definitions that the change cannot bear on.
-
-    If every changed line lies within one function, then only `global` lets it reach another.
-    """
-    old_lines, new_lines = LINE_BREAK.split(old.source.readable), LINE_BREAK.split(new.source.readable)
-    head, tail = shared_ends(old_lines, new_lines)
-    pruned = [
-        _pruned(old.tree, old_lines, head, tail),
-        _pruned(new.tree, new_lines, head, tail),
-    ]
-    return (pruned[0], pruned[1]) if pruned[0] and pruned[1] else (old.tree, new.tree)
-
-
-def _pruned(tree: ast.Module, lines: list[str], head: int, tail: int) -> ast.Module | None:
-    """None unless the lines between the first `head` and the last `tail` lie within one function."""
-    globals_at = [
-        number for number, line in enumerate(lines, start=1) if "global" in line and _GLOBAL.search(line)
-    ]
-    holders: list[Function] = []
-    blocks: list[Any] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
-    names = [[node for node in block.body if isinstance(node, Function)] for block in blocks]
-    counts = [Counter(node.name for node in each) for each in names]
-    twins = {
-        node.lineno
-        for each, count in zip(names, counts, strict=True)
-        for node in each
-        if count[node.name] > 1
-    }
-
-    def emptied(node: Any) -> Any:
-        if not isinstance(node, Function | ast.ClassDef):
-            return node
-        first, last = node.lineno, node.end_lineno or 0
-        within_holder = holders and holders[0].lineno < first <= (holders[0].end_lineno or 0)
-        if within_holder or any(first <= number <= last for number in globals_at):
-            return node
-        if not first <= head <= len(lines) - tail <= last:
-            if first in twins:  # one of them replaces the other
-                return node
-            return ast.copy_location(
-                ast.Assign([ast.copy_location(ast.Name(node.name, ast.Store()), node)], _NONE), node
-            )
-        if isinstance(node, Function):
-            holders.append(node)
-        return node
-
-    result: ast.Module = rewritten(tree, emptied)
-    return result if holders else None

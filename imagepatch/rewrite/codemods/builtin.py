@@ -1,21 +1,23 @@
 """Runs the transformer of a structural edit on a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import libcst as cst
 
 from imagepatch.rewrite.codemods.delete import DeleteTransformer
-from imagepatch.rewrite.codemods.imports import ImportTransformer
 from imagepatch.rewrite.codemods.insert import InsertTransformer
 from imagepatch.rewrite.codemods.layout.basics import split_above
 from imagepatch.rewrite.codemods.layout.lines import JoinLines, with_above
+from imagepatch.rewrite.codemods.layout.margins import realigned
 from imagepatch.rewrite.codemods.layout.parentheses import Settle, printed
-from imagepatch.rewrite.codemods.links import for_editing, link
+from imagepatch.rewrite.codemods.links import for_editing, link, parse_module
 from imagepatch.rewrite.codemods.outline import Outline
 from imagepatch.rewrite.codemods.replace import ReplaceTransformer
 from imagepatch.rewrite.codemods.transformer import EditTransformer
 from imagepatch.rewrite.edits import AddImport, Delete, Insert, Replace, StructuralEdit
 from imagepatch.rewrite.match.change import Change, Work
+from imagepatch.rewrite.match.matcher import Match
 from imagepatch.rewrite.results import CHECK_THE_CODE, RefusalError
 from imagepatch.rewrite.syntax.depth import USE_A_PATCH, on_large_stack
 from imagepatch.rewrite.syntax.document import Document
@@ -25,7 +27,8 @@ _TRANSFORMERS: dict[type, type[EditTransformer]] = {
     Replace: ReplaceTransformer,
     Insert: InsertTransformer,
     Delete: DeleteTransformer,
-    AddImport: ImportTransformer,
+    # libcst's own `AddImportsVisitor` merges and sorts imports, which changes lines that no recipe names.
+    AddImport: InsertTransformer,
 }
 
 
@@ -44,13 +47,22 @@ def rewritten(edit: StructuralEdit, document: Document, work: Work) -> str:
 
 
 def _transformed(transformer: type[EditTransformer], document: Document, changes: Sequence[Change]) -> str:
+    changes = list(map(_without_anchor, changes))
     outline = Outline(document.tree, changes)
-    module = for_editing(_with_own_comments(cst.parse_module(outline.text)))
+    module = for_editing(_with_own_comments(parse_module(outline.text)))
     if "\n" + module.default_indent not in outline.text:  # no block is left to tell it
         module = module.with_changes(default_indent=document.indent_unit)
     links = link(document.tree, module, outline.folded, outline.hidden)
-    edited = module.visit(transformer(links, changes, document.indent_unit))
-    return outline.unfolded(_code(module), _code(edited.visit(Settle())))
+    edited = transformer(links, changes, document.indent_unit).run(module)
+    return outline.unfolded(_code(module), _code(realigned(module, Settle().run(edited), changes)))
+
+
+def _without_anchor(change: Change) -> Change:
+    """Inserted code without holes takes nothing from its anchor, which can then be folded like any other."""
+    if change.removed or change.holes:
+        return change
+    nodes = (change.parent,) if change.slot == "body" else change.match.nodes
+    return replace(change, match=Match(nodes, (), {}))
 
 
 def _with_own_comments(module: cst.Module) -> cst.Module:
@@ -63,4 +75,4 @@ def _with_own_comments(module: cst.Module) -> cst.Module:
 
 def _code(module: cst.Module) -> str:
     is_empty = not (module.header or module.body or module.footer)
-    return "" if is_empty else printed(module.visit(JoinLines()).with_changes(has_trailing_newline=True).code)
+    return "" if is_empty else printed(JoinLines().run(module).with_changes(has_trailing_newline=True).code)

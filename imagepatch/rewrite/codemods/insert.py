@@ -1,4 +1,4 @@
-"""The `insert` edit."""
+"""The `insert` and `import` edits."""
 
 from itertools import pairwise
 

@@ -9,16 +9,25 @@ from typing import Any
 
 import libcst as cst
 
-from imagepatch.rewrite.codemods.layout.basics import LAYOUT, CodeTransformer, Cst, field_names, held
+from imagepatch.rewrite.codemods.layout.basics import (
+    LAYOUT,
+    CodeTransformer,
+    Cst,
+    field_names,
+    held,
+    is_subclass,
+)
 from imagepatch.rewrite.codemods.layout.chains import operands
 from imagepatch.rewrite.codemods.layout.commas import entries
 from imagepatch.rewrite.codemods.layout.lines import SplitLines, block_of, is_simple
 from imagepatch.rewrite.codemods.layout.parentheses import MarkNeeded
+from imagepatch.rewrite.syntax.source import tokens
 from imagepatch.rewrite.syntax.view import Node, children, is_expression, kind, slots
 
 Links = dict[Node, Cst]
 """A compound statement, its first clause and that clause's header share one node."""
 
+_LENT = "_L3NT_"
 _BLOCKS = {"decorators", "body", "cases", "handlers", "orelse", "finalbody"}
 # Where libcst's fields have another order than the view's slots, or hold more.
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -38,12 +47,34 @@ _WRAPPERS = (
 )
 
 
+def parse_module(text: str) -> Cst:
+    """libcst does not read `(a): int`, so such a target is lent an attribute while it is parsed."""
+    try:
+        return cst.parse_module(text)
+    except cst.ParserSyntaxError:
+        outer = [token for token in tokens(text) if not token.depth]
+        for at, token in reversed(list(enumerate(outer))):
+            starts = token.text == "(" and (not at or outer[at - 1].text in ("\n", ";", ":"))
+            if starts and [each.text for each in outer[at + 1 : at + 3]] == [")", ":"]:
+                text = f"{text[: outer[at + 1].end]}.{_LENT}{text[outer[at + 1].end :]}"
+        return _WithoutLent().run(cst.parse_module(text))
+
+
+class _WithoutLent(CodeTransformer):
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        is_lent = isinstance(updated_node, cst.Attribute) and updated_node.attr.value == _LENT
+        return updated_node.value if is_lent else updated_node
+
+
 class _SubscriptsAsTuples(CodeTransformer):
     """As in `ast`, `x[a, b]` gets one index, which is a tuple."""
 
-    def leave_Subscript(self, original_node: cst.Subscript, updated_node: Any) -> Any:
+    def on_leave(self, original_node: Any, updated_node: Any) -> Any:
+        if type(updated_node) is not cst.Subscript:
+            return updated_node
         elements: list[Any] = []
         for each in updated_node.slice:
+            value: Any
             value, star = getattr(each.slice, "value", each.slice), getattr(each.slice, "star", None)
             elements.append((cst.StarredElement if star else cst.Element)(value, each.comma))
         if len(elements) == 1 and not star and not isinstance(elements[0].comma, cst.Comma):
@@ -51,8 +82,8 @@ class _SubscriptsAsTuples(CodeTransformer):
         return updated_node.with_changes(slice=[cst.SubscriptElement(cst.Index(cst.Tuple(elements, [], [])))])
 
 
-def for_editing(module: cst.Module) -> cst.Module:
-    return module.visit(_SubscriptsAsTuples()).visit(SplitLines()).visit(MarkNeeded())
+def for_editing(module: cst.Module) -> Cst:
+    return MarkNeeded().run(SplitLines().run(_SubscriptsAsTuples().run(module)))
 
 
 def link(tree: Node, node: Cst, folded: Collection[Node] = (), hidden: Collection[Node] = ()) -> Links:
@@ -60,7 +91,11 @@ def link(tree: Node, node: Cst, folded: Collection[Node] = (), hidden: Collectio
     links, stack = {}, [(tree, node)]
     while stack:
         tree, node = stack.pop()
-        while is_expression(tree) and not isinstance(node, cst.BaseExpression | cst.Slice):
+        while (
+            tree not in folded
+            and is_expression(tree)
+            and not isinstance(node, cst.BaseExpression | cst.Slice)
+        ):
             if not (inner := [node.name] if isinstance(node, cst.MatchAs) else _content(node))[0]:
                 break  # the `_` of a `case`
             node = inner[0]
@@ -109,12 +144,15 @@ def _content(node: Cst) -> list[Cst]:
         found = list(node.target.elements)
     else:
         skipped = () if isinstance(node, cst.BaseExpression) else _BLOCKS
-        names = _FIELDS.get(type(node)) or [name for name in field_names(node) if name not in skipped]
+        names = _FIELDS.get(type(node)) or [name for name in field_names(type(node)) if name not in skipped]
         found = held(node, names)
     flat = []
     for each in found:
         while isinstance(each, cst.CompFor) and each.inner_for_in:
             flat.append(each)
             each = each.inner_for_in
-        flat += _content(each) if isinstance(each, _WRAPPERS) else [] if isinstance(each, LAYOUT) else [each]
+        if is_subclass(type(each), _WRAPPERS):
+            flat += _content(each)
+        elif not is_subclass(type(each), LAYOUT):
+            flat.append(each)
     return flat

@@ -1,12 +1,13 @@
 """A recipe's code as libcst nodes, with its holes filled from the file."""
 
+import ast
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import libcst as cst
 
-from imagepatch.rewrite.codemods.layout.basics import Cst, Item, comments
+from imagepatch.rewrite.codemods.layout.basics import CodeTransformer, Cst, Item, comments, is_node
 from imagepatch.rewrite.codemods.layout.commas import CommaList
 from imagepatch.rewrite.codemods.layout.fstrings import with_fitting_fields
 from imagepatch.rewrite.codemods.layout.lines import (
@@ -18,7 +19,7 @@ from imagepatch.rewrite.codemods.layout.lines import (
     with_block,
 )
 from imagepatch.rewrite.codemods.layout.parentheses import grouping, is_bare, loosened, regrouped
-from imagepatch.rewrite.codemods.links import Links, for_editing, link
+from imagepatch.rewrite.codemods.links import Links, for_editing, link, parse_module
 from imagepatch.rewrite.codemods.transformer import EditTransformer, substituted
 from imagepatch.rewrite.match.change import Change
 from imagepatch.rewrite.syntax.positions import source_of, text_of
@@ -53,8 +54,10 @@ _OWN_LINES = (
 _AROUND = ("comma", "whitespace_after_arg", "whitespace_after_param", "whitespace_after_colon", "footer")
 
 
-class _Restyle(cst.CSTTransformer):
+class _Restyle(CodeTransformer):
     """Gives a recipe's code the file's indentation, and its strings and comments their `$` back."""
+
+    takes = staticmethod(is_node)
 
     def __init__(self, own: str, unit: str, margin: str) -> None:
         self.own, self.unit, self.margin = own, unit, margin
@@ -67,21 +70,20 @@ class _Restyle(cst.CSTTransformer):
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         node = updated_node
-        if isinstance(
-            node, cst.SimpleString | cst.Comment | cst.FormattedStringText | cst.TemplatedStringText
-        ):
+        sort = type(node)
+        if sort in (cst.SimpleString, cst.Comment, cst.FormattedStringText, cst.TemplatedStringText):
             return node.with_changes(value=node.value.replace(DOLLAR, "$"))
-        if isinstance(node, cst.EmptyLine) and not node.comment:
+        if sort is cst.EmptyLine and not node.comment:
             return cst.EmptyLine(indent=False)
-        if isinstance(node, cst.IndentedBlock | cst.Match):
+        if sort in (cst.IndentedBlock, cst.Match):
             return node.with_changes(indent=self.unit)
-        if isinstance(node, cst.ParenthesizedWhitespace):
+        if sort is cst.ParenthesizedWhitespace:
             lines = [
                 x.with_changes(whitespace=self._indent(x.whitespace)) if x.comment else x
                 for x in node.empty_lines
             ]
             return node.with_changes(empty_lines=lines, last_line=self._indent(node.last_line))
-        if isinstance(node, cst.Element | cst.Arg | cst.Param | cst.ImportAlias):
+        if sort in (cst.Element, cst.Arg, cst.Param, cst.ImportAlias):
             # The comma of `($$$X,)` only told the parser that this is a list.
             word = getattr(node, "name", None) or getattr(node, "value", None)
             if (
@@ -100,11 +102,11 @@ class _Restyle(cst.CSTTransformer):
 @lru_cache(maxsize=64)
 def _parsed(root: Node, unit: str, margin: str) -> Links:
     source = source_of(root)
-    module = cst.parse_module(source.text + "\n")
+    module = parse_module(source.text + "\n")
     indents = filter(None, map(indent_of, source.lines))
     has_block = any(map(clauses, slots(root)["body"])) and "\n" + module.default_indent in source.text
     own = module.default_indent if has_block else min(indents, key=len, default="    ")
-    module = for_editing(module.visit(_Restyle(own, unit, margin)))
+    module = for_editing(_Restyle(own, unit, margin).run(module))
     body = [with_above(module.body[0], module.header), *module.body[1:]]
     return link(root, module.with_changes(header=(), body=body))
 
@@ -126,6 +128,9 @@ class NewCode:
         root = [*lineage(change.code[0])][-1]
         self.own = _parsed(root, editor.indent_unit, _margin(change))
         self.module = self.own[root]
+        self._with_old_code = {
+            outer for node in (*change.holes, *change.continued) for outer in lineage(node)
+        }
 
     def items(self) -> list[Item]:
         change = self.change
@@ -182,6 +187,8 @@ class NewCode:
 
     def _built(self, tree: Node) -> list[Cst]:
         own, old = self.own[tree], self.change.continued.get(tree)
+        if isinstance(tree, ast.stmt) and tree not in self._with_old_code:
+            return [own]
         was = self._below_lines(old, self.editor.links[old]) if old and kind(tree) != "Clause" else None
         if kind(tree) == "Clause":
             return [self._clause(tree, old)]

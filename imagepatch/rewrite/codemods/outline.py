@@ -1,22 +1,29 @@
 """The part of a file that libcst is given: the statements to change, and those around them.
 
-Every other run of statements is folded into one line. libcst then neither spends time on that code nor can
-alter its bytes, which it would do to `except E :`, a form feed or a lone carriage return.
+Every other run of statements is folded into one line, and most of a long literal into one item. libcst then
+neither spends time on that code nor can alter its bytes, which it would do to `except E :` or a form feed.
 """
 
-import ast
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 from imagepatch.rewrite.diff.lines import differences
 from imagepatch.rewrite.match.change import Change, holders
 from imagepatch.rewrite.match.pattern import BODY
-from imagepatch.rewrite.syntax.positions import lines_of, source_of
+from imagepatch.rewrite.syntax.positions import lines_of, own_lines, source_of
 from imagepatch.rewrite.syntax.source import LINE_BREAK, indent_of, lines_in
-from imagepatch.rewrite.syntax.view import Node, clauses, defines, kind, lineage, slots, view
+from imagepatch.rewrite.syntax.view import Node, kind, lineage, slots, view
 
 _FOLD = "_F0LDED_"
-_STATEMENT_END = re.compile(r"[ \t\f]*;?[ \t\f]*(#[^\r\n]*)?[\r\n]*")
+_ITEMS = "_F0LDED_ITEMS_"
+_LONG_LIST = 100
+_LONG_STRING = 1000
+"""In lines. libcst refuses 3,000 adjacent strings."""
+_NEIGHBOURS = 3
+"""How many items stay on each side of a change and at a list's ends, to show its layout."""
+_ONLY_A_COMMA = re.compile(r"\s*,(\s|#.*)*+")
 _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 
 
@@ -26,59 +33,98 @@ class Outline:
         self._open = holders(changes) | {outer for x in changes for outer in lineage(x.match.nodes[0])}
         self._whole = {node for change in changes for node in _moving(change)}
         self._cuts = {(change.parent, change.index) for change in changes}
-        self._spans: list[list[int]] = []
+        self._spans: list[list[Node]] = []
+        self._folds: list[tuple[int, int, str]] = []
+        """The offsets of each folded text, and what stands for it."""
         self.folded: set[Node] = set()
-        """The first statement of each folded run."""
+        """The first statement or item of each folded run."""
         self.hidden: set[Node] = set()
         """The others."""
         self._fold(tree)
-        lines, self._runs = list(self._source.lines), {}
-        for first, last in reversed(self._spans):
-            self._runs[str(first)] = run = "".join(lines[first - 1 : last]).rstrip("\r\n")
-            ending = lines[last - 1][len(lines[last - 1].rstrip("\r\n")) :]
-            lines[first - 1 : last] = [f"{indent_of(run)}{_FOLD}{first}{ending}"]
-        self._lines = lines
-        self.text = "".join(re.sub(r"^[ \t\f]*\f", "", line.rstrip("\r\n")) + "\n" for line in lines)
+        source = self._source
+        for opening, closing in self._spans:
+            first, last = lines_of((opening,))[0], self._last_line(closing)
+            end = source.starts[last - 1] + len(source.lines[last - 1].rstrip("\r\n"))
+            self._folds.append(
+                (source.starts[first - 1], end, f"{indent_of(source.lines[first - 1])}{_FOLD}")
+            )
+        pieces: list[str] = []
+        done, self._runs = 0, {}
+        for start, end, stand_in in sorted(self._folds):
+            pieces += source.text[done:start], f"{stand_in}{start}"
+            self._runs[str(start)], done = source.text[start:end], end
+        self._lines = lines_in("".join([*pieces, source.text[done:]]))
+        self.text = "".join(re.sub(r"^[ \t\f]*\f", "", line.rstrip("\r\n")) + "\n" for line in self._lines)
 
     def _fold(self, block: Node) -> None:
         in_run = False
         for index, statement in enumerate(slots(block)["body"]):
             is_open = statement in self._open or statement in self._whole
-            span = None if is_open else self._own_lines(statement)
-            if span and in_run and (block, index) not in self._cuts:
-                self._spans[-1][1] = span[1]
+            folds = not is_open and bool(own_lines(statement))
+            if folds and in_run and (block, index) not in self._cuts:
+                self._spans[-1][1] = statement
                 self.hidden.add(statement)
-            elif span:
-                self._spans.append(list(span))
+            elif folds:
+                self._spans.append([statement, statement])
                 self.folded.add(statement)
-            elif statement not in self._whole:
-                for clause in (each for each in clauses(statement) if each not in self._whole):
-                    self._fold(clause)
-            in_run = bool(span)
+            else:
+                self._fold_within(statement)
+            in_run = folds
 
-    def _own_lines(self, statement: Node) -> tuple[int, int] | None:
-        """None if it shares one. A block takes in the comments that are indented under it."""
-        if not isinstance(statement, ast.stmt):
-            return None
-        source, (first, last) = self._source, lines_of((statement,))
-        start, end = (
-            source.offset(statement.lineno, statement.col_offset),
-            source.offset(last, statement.end_col_offset or 0),
-        )
-        is_joined = first > 1 and source.lines[first - 2].rstrip("\r\n").endswith("\\")
-        if is_joined or source.text[source.starts[statement.lineno - 1] : start].strip():
-            return None
-        if not _STATEMENT_END.fullmatch(source.text, end, source.starts[last]):
-            return None
-        depth = len(indent_of(source.lines[first - 1]))
-        for number in (
-            range(last, len(source.lines)) if defines(statement) or kind(statement) == "Compound" else ()
+    def _fold_within(self, node: Node) -> None:
+        if node in self._whole or node in self.folded or node in self.hidden or kind(node) == "JoinedStr":
+            return
+        if (
+            kind(node) == "Constant"
+            and node not in self._open
+            and len(range(*lines_of((node,)))) > _LONG_STRING
         ):
+            self._folds.append((self._start(node), self._end(node), _ITEMS))
+        for slot, items in slots(node).items():
+            if slot == "body":
+                self._fold(node)
+                continue
+            if slot in ("elements", "entries") and len(items) > _LONG_LIST:
+                self._fold_items(node, items, "**" * (slot == "entries") + _ITEMS)
+            for item in items:
+                self._fold_within(item)
+
+    def _start(self, node: Any) -> int:
+        return self._source.offset(node.lineno, node.col_offset)
+
+    def _end(self, node: Any) -> int:
+        return self._source.offset(node.end_lineno, node.end_col_offset)
+
+    def _fold_items(self, holder: Node, items: Sequence[Node], stand_in: str) -> None:
+        def can_cut(at: int) -> bool:
+            """An item's parentheses lie outside the position that `ast` gives it."""
+            return bool(
+                _ONLY_A_COMMA.fullmatch(self._source.text, self._end(items[at - 1]), self._start(items[at]))
+            )
+
+        marks = (
+            at
+            for at, x in enumerate(items)
+            if x in self._open or x in self._whole or (holder, at) in self._cuts
+        )
+        for low, high in pairwise([0, *marks, len(items)]):
+            cuts = range(low + _NEIGHBOURS, high - _NEIGHBOURS + 1)
+            first, end = (next(filter(can_cut, side), 0) for side in (cuts, reversed(cuts)))
+            if first < end:
+                self._folds.append((self._start(items[first]), self._end(items[end - 1]), stand_in))
+                self.folded.add(items[first])
+                self.hidden.update(items[first + 1 : end])
+
+    def _last_line(self, statement: Node) -> int:
+        """A block takes in the comments that are indented under it."""
+        source, (first, last) = self._source, lines_of((statement,))
+        depth = len(indent_of(source.lines[first - 1]))
+        for number in range(last, len(source.lines)) if {"body", "cases"} & {*statement._fields} else ():
             if (line := source.lines[number]).strip():
                 if len(indent_of(line)) <= depth or not line.lstrip().startswith("#"):
                     break
                 last = number + 1
-        return first, last
+        return last
 
     def unfolded(self, printed: str, edited: str) -> str:
         """The file with the changes between libcst's two printouts, and no other."""
@@ -105,9 +151,8 @@ class Outline:
         text = "".join([*pieces, *olds[done:]])
         if is_unended and (self.folded or any(line.strip()[:1] not in "#" for line in olds)):
             text = re.sub(r"(\r\n?|\n)\Z", "", text)
-        return re.sub(
-            rf"(?<![^\r\n])[ \t]*{_FOLD}(\d+)", lambda found: self._runs.get(found[1], found[0]), text
-        )
+        stand_in = rf"(?:(?<![^\r\n])[ \t]*{_FOLD}|(?:\*\*)?{_ITEMS})(\d+)"
+        return re.sub(stand_in, lambda found: self._runs.get(found[1], found[0]), text)
 
 
 def _moving(change: Change) -> Sequence[Node]:
@@ -128,7 +173,12 @@ def _merged(base: str, original: str, edited: str) -> str:
         return edited
     tokens, *sides = (_TOKEN.findall(text) for text in (base, original, edited))
     lost, made = ([(a, b, side[c:d]) for a, b, c, d in differences(tokens, side)] for side in sides)
-    kept = [x for x in lost if not any(x[:2] == y[:2] or (x[0] < y[1] and y[0] < x[1]) for y in made)]
+    # It also prints `a[*b]` with a comma, which must stay if the edit adds an item after it.
+    kept = [
+        x
+        for x in lost
+        if not any(x[:2] == y[:2] or (x[0] < y[1] and y[0] < x[1] + (x[0] < x[1])) for y in made)
+    ]
     for start, end, new in sorted(kept + made, reverse=True):
         tokens[start:end] = new
     return "".join(tokens)

@@ -37,13 +37,13 @@ from imagepatch.rewrite.syntax.view import (
     LIST_SLOTS,
     Node,
     Nodes,
+    Part,
     clauses,
     kind,
     label,
     lineage,
     parent,
     slots,
-    walk,
 )
 
 
@@ -68,7 +68,7 @@ class EditTransformer(CodeTransformer):
         self._continued = {old for change in changes for old in change.continued.values()}
         for change in changes:
             self._changes.setdefault(change.parent, []).append(change)
-            for hole in (node for node in walk(change.code) if kind(node) in ("Hole", "Run")):
+            for hole in change.holes:
                 self._moving.update(change.match.holes[str(label(hole))])
         self._trees: dict[Cst, list[Node]] = {}
         for tree, node in reversed(links.items()):
@@ -82,8 +82,10 @@ class EditTransformer(CodeTransformer):
         for tree in self._trees.get(original_node, ()):
             nodes = self._changed(tree, node) if tree in self._holders else [node]
             # A list that loses or gains items hears of it by `results`.
-            node = nodes[0] if len(nodes) == 1 and kind(tree) != "Compound" else node
-            if kind(tree) == "Clause" and tree is clauses(parent(tree))[0]:
+            node = (
+                nodes[0] if tree in self._holders and len(nodes) == 1 and kind(tree) != "Compound" else node
+            )
+            if isinstance(tree, Part) and kind(tree) == "Clause" and tree is clauses(parent(tree))[0]:
                 nodes = [as_first_clause(node)]
             self.results[tree] = [Item(tree, each, tree) for each in nodes]
         return node
@@ -200,7 +202,7 @@ class _Substitute(CodeTransformer):
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         is_done = node in self.becomes and not isinstance(node, cst.CompFor)
-        return not is_done and not isinstance(node, cst.BaseSuite) and super().on_visit(node)
+        return not is_done and not isinstance(node, cst.BaseSuite)
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         new = self.becomes.get(original_node, updated_node)
@@ -212,4 +214,4 @@ class _Substitute(CodeTransformer):
 
 def substituted(node: Cst, becomes: dict[Cst, Cst]) -> Cst:
     """A node with others in place of some within it. Blocks are not looked into."""
-    return node.visit(_Substitute(becomes)) if becomes else node
+    return _Substitute(becomes).run(node) if becomes else node

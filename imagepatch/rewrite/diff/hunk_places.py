@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from imagepatch.rewrite.diff.model import Hunk
@@ -20,6 +20,8 @@ ADDED_LINES_TOLERATED = 3
 # A line that a file has more often, such as `parser.add_argument(`, makes no look-alike.
 MAX_REPEATS = 12
 
+_for_each_line = lru_cache(maxsize=1 << 15)
+"""The versions of a file share most of their lines."""
 _DEFINITION = re.compile(rb"\s*(class|def|async def)\s")
 _TOP_LEVEL = re.compile(rb"[A-Za-z_$]")
 _WORD = re.compile(rb"[\w\x80-\xff]")
@@ -55,18 +57,28 @@ def at_named_lines(hunks: Sequence[Hunk], lines: list[bytes], done: bool) -> lis
     return None
 
 
+class _Survey:
+    """What every diff asks of a file's lines."""
+
+    def __init__(self, lines: tuple[bytes, ...]) -> None:
+        self.index = defaultdict(list)
+        for number, line in enumerate(lines):
+            self.index[line].append(number)
+        self.keys = list(map(_key, lines))
+        self.repeats = Counter(self.keys)
+        self.headings = list(_headings(lines))
+        self.names = {name for pair in set(self.headings) for name in pair}
+
+
+_survey = lru_cache(maxsize=2)(_Survey)
+
+
 class HunkFinder:
     def __init__(self, hunks: Sequence[Hunk], lines: list[bytes], is_other_version: bool) -> None:
         """`is_other_version`: the diff says that it was made from other content, so lines may have moved."""
         self._hunks, self._lines, self._is_other_version = hunks, lines, is_other_version
-        self._index = defaultdict(list)
-        for number, line in enumerate(lines):
-            self._index[line].append(number)
+        self._file = _survey(tuple(lines))
         self._starts = cache(self._find)
-        self._keys = list(map(_key, lines))
-        self._repeats = Counter(self._keys)
-        self._headings = list(_headings(lines))
-        self._names = {name for pair in set(self._headings) for name in pair}
         removed, added = ({_name(x) for hunk in hunks for tag, x in hunk.lines if tag == s} for s in "-+")
         # A heading is that of one side of the diff, and the diff may itself add, drop or rename it.
         self._renamed = removed ^ added
@@ -114,7 +126,7 @@ class HunkFinder:
         ):
             return Placing(found)
         if not _context(hunk) and self._lines and not is_unmoved:
-            innermost = self._headings[place.start][1] or self._headings[place.start][0]
+            innermost = self._file.headings[place.start][1] or self._file.headings[place.start][0]
             if innermost != _name(hunk.heading) or not self._binds(hunk) or innermost.startswith(b"class "):
                 return Placing([place], "has no context to show that the lines it fits are the ones it means")
         elif not _context(hunk):
@@ -137,14 +149,14 @@ class HunkFinder:
     ) -> Iterator[tuple[int, bool, bool]]:
         """Passages with half of the hunk's lines: the start, if all context is there, if nearly all is."""
         whole = _context(hunk)
-        ordered = [key for key in whole if self._repeats[key] <= MAX_REPEATS] or whole
+        ordered = [key for key in whole if self._file.repeats[key] <= MAX_REPEATS] or whole
         context, above = set(ordered), _context(hunk, hunk.context_above)
         removed, added = ({_key(line) for tag, line in hunk.lines if tag == s} - {b""} for s in "-+")
         removed, added = removed - added - context, added - removed - context
         names = {key for key in context if _NAMING.match(key)}
         own_names = names.intersection(above)
         depths = {_key(line): depth for depth, line in reversed(list(enumerate(hunk.old)))}
-        keys = self._keys[between.start : between.stop]
+        keys = self._file.keys[between.start : between.stop]
         for fit in fits:
             for number in range(max(fit.start, between.start), min(fit.end, between.stop)):
                 keys[number - between.start] = b""
@@ -178,8 +190,8 @@ class HunkFinder:
     def _find(self, wanted: tuple[bytes, ...]) -> list[int]:
         if not wanted:
             return [] if self._lines else [0]
-        rarest = min(range(len(wanted)), key=lambda number: len(self._index.get(wanted[number], ())))
-        starts, side = (number - rarest for number in self._index.get(wanted[rarest], ())), list(wanted)
+        rarest = min(range(len(wanted)), key=lambda number: len(self._file.index.get(wanted[number], ())))
+        starts, side = (number - rarest for number in self._file.index.get(wanted[rarest], ())), list(wanted)
         return [start for start in starts if start >= 0 and self._lines[start : start + len(side)] == side]
 
     def _fits(self, hunk: Hunk) -> list[HunkPlace]:
@@ -213,13 +225,13 @@ class HunkFinder:
         if not self._binds(hunk) and not (len(_context(hunk)) == 1 and self._is_named(hunk)):
             return found
         inside = [place for place in found if self._is_under(hunk, place.start)]
-        if inside or _name(hunk.heading) in self._names or _DEFINITION.match(hunk.heading):
+        if inside or _name(hunk.heading) in self._file.names or _DEFINITION.match(hunk.heading):
             return inside
         return [place for place in found if place.offset == 0]  # it may be anyone's remark
 
     def _is_named(self, hunk: Hunk) -> bool:
         name = _name(hunk.heading)
-        return bool(name) and name in self._names and name not in self._renamed
+        return bool(name) and name in self._file.names and name not in self._renamed
 
     def _binds(self, hunk: Hunk) -> bool:
         """Git names the last heading above the hunk. The change is not in it if the hunk begins another."""
@@ -235,7 +247,9 @@ class HunkFinder:
 
     def _is_under(self, hunk: Hunk, start: int) -> bool:
         return any(
-            name == _name(hunk.heading) or name in self._renamed for name in self._headings[start] if name
+            name == _name(hunk.heading) or name in self._renamed
+            for name in self._file.headings[start]
+            if name
         )
 
 
@@ -256,14 +270,19 @@ def _in_order(places: list[list[HunkPlace]]) -> list[list[HunkPlace]]:
     return narrowed
 
 
-def _headings(lines: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+def _headings(lines: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """For each line, git's heading by default (the last unindented line) and with `diff=python`."""
-    unindented = definition = b""
-    yield unindented, definition
-    for line in lines:
-        unindented = _name(line) if _TOP_LEVEL.match(line) else unindented
-        definition = _name(line) if _DEFINITION.match(line) else definition
-        yield unindented, definition
+    yield (pair := (b"", b""))
+    for line, may_head in zip(lines, map(_may_head, lines), strict=True):
+        if may_head:
+            name = _name(line)
+            pair = name if _TOP_LEVEL.match(line) else pair[0], name if _DEFINITION.match(line) else pair[1]
+        yield pair
+
+
+@_for_each_line
+def _may_head(line: bytes) -> bool:
+    return bool(_TOP_LEVEL.match(line) or _DEFINITION.match(line))
 
 
 def _name(heading: bytes) -> bytes:
@@ -271,6 +290,7 @@ def _name(heading: bytes) -> bytes:
     return heading.strip()[:40].partition(b"(")[0].rstrip(b" \t:{")
 
 
+@_for_each_line
 def _key(line: bytes) -> bytes:
     """What look-alikes share. A line without a word tells nothing, and is empty."""
     if _DEFINITION.match(line):

@@ -15,6 +15,7 @@ from imagepatch.rewrite.diff.lines import (
     split_lines,
 )
 from imagepatch.rewrite.diff.model import FileDiff, Hunk, blob_name
+from imagepatch.rewrite.memory import remembered
 from imagepatch.rewrite.results import EditResult, Finding
 
 MAX_PLACES_SHOWN = 10
@@ -34,6 +35,7 @@ def apply_hunks(diff: FileDiff, source: bytes, path: str) -> EditResult:
     return result
 
 
+@remembered
 def _apply(diff: FileDiff, source: bytes, path: str) -> EditResult:
     if diff.old_path is None or diff.new_path is None:
         return _whole_file(diff, source, path)
@@ -47,7 +49,7 @@ def _apply(diff: FileDiff, source: bytes, path: str) -> EditResult:
     compared = lines
     if any_ending and not known and b"\n" in source and not _only_endings_change(hunks):
         hunks = tuple(replace(h, lines=tuple((tag, _lf(line)) for tag, line in h.lines)) for h in hunks)
-        compared = [_lf(line) for line in lines]
+        compared = [_lf(line) for line in lines] if b"\r" in source else list(lines)
     placings = known or HunkFinder(hunks, compared, is_other_version=bool(diff.old_blob)).placings()
     if any(len(each.places) != 1 or each.doubt for each in placings):
         return _failure(hunks, placings, compared, source, path)

@@ -1,11 +1,12 @@
 """Comparing files line by line: what changed between two, and what comes nearest to a missing passage."""
 
-import itertools
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from io import BytesIO
+from itertools import compress, count, pairwise
+from operator import ne
 from typing import NamedTuple
 
 from imagepatch.formats import Excerpt
@@ -31,25 +32,32 @@ def split_lines(content: bytes) -> list[bytes]:
     return BytesIO(content).readlines()
 
 
+def shared_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
+    """How many items two sequences have in common at their start, and then at their end."""
+    most = min(len(old), len(new))
+    head = next(compress(count(), map(ne, old, new)), most)
+    return head, next(compress(range(most - head), map(ne, reversed(old), reversed(new))), most - head)
+
+
 def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Difference]:
     """What changed, in order. This is patience diff: items that occur once on each side cut up the work."""
     found: list[Difference] = []
     pending = [Difference(0, len(old), 0, len(new))]
     while pending:
         a, a_end, b, b_end = pending.pop()
-        while a < a_end and b < b_end and old[a] == new[b]:
-            a, b = a + 1, b + 1
-        while a < a_end and b < b_end and old[a_end - 1] == new[b_end - 1]:
-            a_end, b_end = a_end - 1, b_end - 1
+        head, tail = shared_ends(old[a:a_end], new[b:b_end])
+        a, a_end, b, b_end = a + head, a_end - tail, b + head, b_end - tail
         if a == a_end and b == b_end:
             continue
         these, those = old[a:a_end], new[b:b_end]
         is_small = len(these) * len(those) <= MAX_COMPARED_PAIRS
-        if anchors := _anchors(these, those) or ([] if is_small else _anchors(_runs(these), _runs(those))):
+        if len(these) * len(those) <= 1:
+            found.append(Difference(a, a_end, b, b_end))
+        elif anchors := _anchors(these, those) or ([] if is_small else _anchors(_runs(these), _runs(those))):
             edges = [(a - 1, b - 1), *((a + i, b + j) for i, j in anchors), (a_end, b_end)]
             pending += (
                 Difference(i + 1, next_i, j + 1, next_j)
-                for (i, j), (next_i, next_j) in itertools.pairwise(edges)
+                for (i, j), (next_i, next_j) in pairwise(edges)
                 if next_i - i > 1 or next_j - j > 1
             )
         elif is_small:
@@ -125,5 +133,5 @@ def _similar_lines(key: bytes, lines: list[bytes]) -> Iterator[bytes]:
     """The line most like `key`, which may be only a part of a line."""
     pieces = {key[i : i + 3] for i in range(len(key) - 2)}
     shared = Counter({line: sum(piece in line for piece in pieces) for line in lines[:50_000]})
-    likely = [line for line, count in shared.most_common(20) if count * 2 >= len(pieces) > 0]
+    likely = [line for line, hits in shared.most_common(20) if hits * 2 >= len(pieces) > 0]
     yield from get_close_matches(key, likely, n=1, cutoff=0)

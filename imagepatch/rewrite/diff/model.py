@@ -3,9 +3,10 @@
 import hashlib
 import posixpath
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal, Self
+
+from imagepatch.support import is_selected
 
 Tag = Literal[" ", "-", "+"]
 
@@ -79,10 +80,13 @@ class FileDiff:
     def is_compiled(self) -> bool:
         return posixpath.splitext(self.path)[1].lower() in COMPILED_SUFFIXES
 
+    def within(self, folder: str) -> Self:
+        paths = self.old_path, self.new_path
+        old, new = (path and posixpath.normpath(posixpath.join(folder, path.lstrip("/"))) for path in paths)
+        return replace(self, old_path=old, new_path=new, stripped=())
+
     def is_selected_by(self, glob: str) -> bool:
-        """`*` crosses folders, and `**/` may also stand for no folder."""
-        paths = filter(None, (self.old_path, self.new_path))
-        return any(fnmatchcase(path, each) for path in paths for each in (glob, glob.replace("**/", "")))
+        return any(is_selected(path, glob) for path in (self.old_path, self.new_path) if path)
 
     @property
     def refusal(self) -> str | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from imagepatch.rewrite.match.matcher import Match, is_trailing
 from imagepatch.rewrite.match.pairing import pair
-from imagepatch.rewrite.syntax.view import Node, Nodes, kind, label, lineage, slots, view
+from imagepatch.rewrite.syntax.view import Node, Nodes, kind, label, lineage, slots, view, walk
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Change:
     @property
     def removed(self) -> Nodes:
         return self.match.nodes if self.index is None else ()
+
+    @cached_property
+    def holes(self) -> Nodes:
+        return tuple(node for node in walk(self.code) if kind(node) in ("Hole", "Run"))
 
     @cached_property
     def continued(self) -> dict[Node, Node]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from imagepatch.rewrite.edits import AddImport
 from imagepatch.rewrite.match.change import Work
 from imagepatch.rewrite.match.insertion import insertion, is_future, preamble
-from imagepatch.rewrite.match.pattern import read_pattern
+from imagepatch.rewrite.match.pattern import read_pattern, words_in
 from imagepatch.rewrite.syntax.equality import same
 from imagepatch.rewrite.syntax.names import (
     Definition,
@@ -16,8 +16,8 @@ from imagepatch.rewrite.syntax.names import (
     nodes_in,
     read_in,
 )
-from imagepatch.rewrite.syntax.positions import text_of
-from imagepatch.rewrite.syntax.view import Node, Nodes, kind, parent, slots, view
+from imagepatch.rewrite.syntax.positions import may_hold
+from imagepatch.rewrite.syntax.view import Node, Nodes, parent, slots, view
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -29,7 +29,7 @@ def add_import(edit: AddImport, tree: Node) -> Work:
     if not missing:
         return Work(done=[tuple(dict.fromkeys(old for found in providers.values() for old in found if old))])
     index = preamble(tree)
-    while not is_future(missing[0]) and index < len(body) and kind(body[index]) in ("Import", "ImportFrom"):
+    while not is_future(missing[0]) and index < len(body) and isinstance(body[index], _IMPORTS):
         index += 1
     return Work([insertion(tree, "body", missing, index)])
 
@@ -42,6 +42,8 @@ def _provider(statement: Node, name: Node, body: Nodes) -> Node | None:
     """The first top-level import of the name, unless the module needs it before that."""
     alias = vars(statement)["names"][slots(statement)["names"].index(name)]
     for index, old in enumerate(body):
+        if not (isinstance(old, _IMPORTS) and may_hold(old, words_in(name))):
+            continue
         is_kin = view(old)[:2] == view(statement)[:2] and same(slots(old)["name"], slots(statement)["name"])
         if is_kin and any(same([name], [each]) for each in slots(old)["names"]):
             return None if name_bound_by(alias) in _needed_by(body[:index]) else old
@@ -79,7 +81,7 @@ def _imports(code: Iterable[Node]) -> set[tuple[str, str]]:
 
 
 def _binds_otherwise(statement: Node, name: str, target: str) -> bool:
-    nodes = list(ast.walk(statement)) if name != "*" and name in text_of(statement) else []
+    nodes = list(ast.walk(statement)) if name != "*" and may_hold(statement, [name]) else []
     is_global = any(isinstance(node, ast.Global) and name in node.names for node in nodes)
     found = [
         each.node

@@ -1,5 +1,6 @@
 """Where `insert` puts its code, and whether it is there already."""
 
+import ast
 from collections.abc import Set
 from dataclasses import replace
 from itertools import takewhile
@@ -53,13 +54,17 @@ def _standing(change: Change, position: str, passed: Set[Node]) -> Nodes:
         and position != "start"
     ):
         # These are looked up by name, so they need only come in time, with no `**` in between.
-        earlier = list(takewhile(lambda item: kind(item) != "Unpack", before[::-1]))
-        later = takewhile(lambda item: kind(item) != "Unpack", after if position != "before" else ())
+        earlier = list(takewhile(_is_no_unpack, before[::-1]))
+        later = takewhile(_is_no_unpack, after if position != "before" else ())
         near = [*earlier, *later]
         found += [next((item for item in near if _same((item,), (node,))), None) for node in code]
     elif code and not run:
         return ()
     return (*run, *filter(None, found)) if all(found) else ()
+
+
+def _is_no_unpack(item: Node) -> bool:
+    return isinstance(item, ast.stmt) or kind(item) != "Unpack"
 
 
 def _has_no_order(node: Node, change: Change) -> bool:
@@ -93,7 +98,8 @@ def _filled(code: Nodes, match: Match) -> Nodes:
         if kind(node) in ("Hole", "Run"):
             nodes += match.holes[str(label(node))]
         else:
-            nodes.append(changed(node, **{slot: _filled(each, match) for slot, each in slots(node).items()}))
+            held = {slot: _filled(each, match) for slot, each in slots(node).items()}
+            nodes.append(node if held == slots(node) else changed(node, **held))
     return tuple(nodes)
 
 
@@ -157,7 +163,7 @@ def insert_at(edit: Insert, code: Pattern, scopes: list[Nodes], added: Set[Node]
 
 def _only_leaves(statement: Node) -> bool:
     """New code can go before `return x`. Before `return f()` it would not be the last thing done."""
-    return kind(statement) in _JUMPS and _ACTIONS.isdisjoint(map(kind, walk([statement])))
+    return type(statement).__name__ in _JUMPS and _ACTIONS.isdisjoint(map(kind, walk([statement])))
 
 
 def _container(node: Node, code: Pattern, look_within: bool) -> tuple[Node, str]:

@@ -1,5 +1,6 @@
 """A recipe's code, parsed in each way that it can be read."""
 
+import ast
 import re
 import textwrap
 import tokenize
@@ -75,10 +76,15 @@ class Pattern:
                 self._read_all()
         if closes_early or (opened and not self.readings):
             self.error = "its brackets do not pair up"
-        seen = [view(node) for reading in self.readings.values() for node in walk(reading)]
+        roots = [node for reading in self.readings.values() for node in reading]
+        seen = map(view, walk(roots if "$" in text else ()))
         self.holes = {(each.kind, str(each.label)) for each in seen if each.kind in ("Hole", "Run")}
-        self.words = {str(each.label) for each in seen if each.kind == "Name"}
+        first = next(iter(self.readings.values()), ())
+        self.words = frozenset[str]().union(*map(words_in, first))
         """Identifiers that any match must hold."""
+        strings = (x.value for x in walk(first) if isinstance(x, ast.Constant) and isinstance(x.value, str))
+        self.quoted = frozenset(re.findall(r"(?a)\w+", " ".join(strings).replace(DOLLAR, "$")))
+        """Words that its strings must hold."""
 
     @property
     def is_holes_alone(self) -> bool:
@@ -151,6 +157,8 @@ class Pattern:
 
     def _spelled(self, wrapper: str, indent: str, placed: bool) -> str:
         """The code for the parser. If `placed`, a `$$$X` is made to suit its neighbours."""
+        if not indent and _RUN not in self._code:
+            return self._code
         pieces, done = [], 0
         for index, token in enumerate(self._tokens[:-1]):
             if token.text.startswith(_RUN) or token.type == tokenize.NL:
@@ -160,6 +168,11 @@ class Pattern:
                 pieces += [self._code[done : token.end], ending]
                 done = token.end
         return "".join(pieces) + self._code[done:]
+
+
+@lru_cache(maxsize=256)
+def words_in(node: Node) -> frozenset[str]:
+    return frozenset(str(label(each)) for each in walk([node]) if kind(each) == "Name")
 
 
 def _ending(found: list[Token], index: int, wrapper: str, placed: bool) -> str:
@@ -220,12 +233,13 @@ def _misplaced_hole(nodes: Nodes) -> str:
     return ""
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def read_pattern(key: str, text: str) -> Pattern:
     """The code under a recipe's `key`."""
     text = LINE_BREAK.sub("\n", text)
     text = (textwrap.dedent(text) if re.match(r"\n*[ \t]", text) else text).strip()
-    _check_holes(key, text)
+    if "$" in text:
+        _check_holes(key, text)
     try:
         pattern = Pattern(text)
     except RefusalError as error:

@@ -1,11 +1,11 @@
 """What a recipe's `in` and `inside` select."""
 
-import ast
 from collections.abc import Iterator
 
 from imagepatch.rewrite.edits import EditError, Where
 from imagepatch.rewrite.match.pattern import read_pattern
 from imagepatch.rewrite.match.search import find
+from imagepatch.rewrite.syntax.positions import may_hold
 from imagepatch.rewrite.syntax.view import Node, Nodes, clauses, defines, kind, label, slots
 
 
@@ -20,15 +20,18 @@ def check_where(where: Where) -> None:
         read_pattern("inside", where.inside)
 
 
-def definitions(owner: Node) -> Iterator[tuple[str, Node]]:
-    """The functions, classes and assigned names of a module or definition, under any `if` or `try`."""
+def definitions(owner: Node, word: str = "") -> Iterator[tuple[str, Node]]:
+    """The functions, classes and assigned names of a module or definition, under any `if` or `try`.
+
+    Statements that lack the `word` may be left out.
+    """
     stack = list(reversed(_statements(owner)))
     while stack:
         statement = stack.pop()
-        if isinstance(statement, ast.Import | ast.ImportFrom):  # spared a view
-            continue
         if name := defines(statement):
             yield name, statement
+        elif not may_hold(statement, [word]):
+            continue
         elif kind(statement) == "Compound":
             stack += reversed(_statements(statement))
         elif kind(statement) in ("Assign", "AnnAssign", "AugAssign", "TypeAlias"):
@@ -56,7 +59,7 @@ def named(tree: Node, scope: str | None) -> list[Node]:
     found = [tree]
     for part in scope.split(".") if scope else ():
         found = list(
-            dict.fromkeys(node for owner in found for name, node in definitions(owner) if name == part)
+            dict.fromkeys(node for owner in found for name, node in definitions(owner, part) if name == part)
         )
     return found
 

@@ -1,21 +1,20 @@
 """Finds the places in a file that are to do, and those that are done."""
 
-import ast
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from imagepatch.rewrite.match.matcher import Match, Matcher, is_instance
-from imagepatch.rewrite.match.pattern import Pattern, Readings
-from imagepatch.rewrite.syntax.positions import lines_of, source_of
+from imagepatch.rewrite.match.pattern import Pattern, Readings, words_in
+from imagepatch.rewrite.syntax.equality import are_unlike
+from imagepatch.rewrite.syntax.names import Function
+from imagepatch.rewrite.syntax.positions import lines_of, may_hold, own_lines, text_of
 from imagepatch.rewrite.syntax.view import (
-    DOLLAR,
     LINE_SLOTS,
     LIST_SLOTS,
     Node,
     Nodes,
     children,
-    defines,
     flat_operands,
     kind,
     label,
@@ -83,38 +82,55 @@ class Search:
     def __init__(self, pattern: Pattern, readings: Readings, finished: Pattern | None = None) -> None:
         self._readings = readings
         self._finished = finished.readings if finished else {}
-        self._words = [pattern.words, *([finished.words] if finished else [])]
+        self._wordings = [(pattern.words, pattern.quoted)]
+        if finished and not (pattern.words <= finished.words and pattern.quoted <= finished.quoted):
+            self._wordings.append((finished.words, finished.quoted))
         # A chain is looked for among operands, where it may be a part of a longer one.
         self._by_operands = "expression" in readings
         self._matcher = Matcher()
         self._taken: set[Node] = set()
         self._places = Places()
+        self._barren = _barren_functions(*(tuple(each.items()) for each in (readings, self._finished)))
 
     def run(self, tree: Node, runs: list[Nodes]) -> Places:
-        source, scopes = source_of(tree), _Scopes(runs)
-
-        def may_hold(statement: Node) -> bool:
-            first, last = lines_of((statement,))
-            span = source.starts[first - 1], source.starts[last]
-            # Python reads identifiers in this normal form.
-            code = unicodedata.normalize("NFKC", source.text[slice(*span)])
-            return any(all(word in code for word in each) for each in self._words)
-
-        stack = [(tree, tree in scopes)]
+        scopes = _Scopes(runs)
+        stack, functions = [(tree, tree in scopes)], []
         while stack:
             node, within = stack.pop()
+            if within and isinstance(node, Function) and own_lines(node):
+                functions.append(node)
             for slot, items in reversed(slots(node).items()):
-                near = [item for item in items if within or item in scopes.around]
-                if slot not in ("name", "rename") and near:
-                    self._search_slot(node, slot, scopes, within)
-                if slot not in ("name", "rename", "names"):
-                    near = list(filter(may_hold, near)) if slot == "body" else near
+                near = items if within else [item for item in items if item in scopes.around]
+                if not near or slot in ("name", "rename"):
+                    continue
+                self._search_slot(node, slot, scopes, within)
+                if slot != "names":
+                    if within and slot in ("body", "head"):
+                        near = list(filter(self._may_hold_a_place, near))
                     stack += [(item, within or item in scopes) for item in near]
         for places in (self._places.todo, self._places.done):
             places.sort(
                 key=lambda place: (lines_of(place.match.nodes)[0], vars(place.match.nodes[0])["col_offset"])
             )
+        self._note_barren(functions)
         return self._places
+
+    def _may_hold_a_place(self, node: Node) -> bool:
+        text = text_of(node) if isinstance(node, Function) and own_lines(node) else ""
+        if text in self._barren:
+            return False
+        if any(may_hold(node, *each) for each in self._wordings):
+            return True
+        self._barren.update([text] if text else ())
+        return False
+
+    def _note_barren(self, functions: Sequence[Node]) -> None:
+        places = [lines_of(place.match.nodes) for place in self._places.todo + self._places.done]
+        taken = {line for first, last in places for line in range(first, last + 1)}
+        for function in functions:
+            first, last = lines_of((function,))
+            if taken.isdisjoint(range(first, last + 1)):
+                self._barren.add(text_of(function))
 
     def _search_slot(self, holder: Node, slot: str, scopes: _Scopes, within: bool) -> None:
         readings = [slot] if slot in LIST_SLOTS else []
@@ -145,18 +161,23 @@ class Search:
         nodes, first = slots(holder)[slot], view(patterns[0])
         any_kind = first.kind in ("Hole", "Run", "Braces") or (slot == "arguments" and len(patterns) > 1)
         for start, node in enumerate(nodes[:1] if first.kind == "Run" else nodes):
-            if any_kind or (not _is_other_statement(patterns[0], node) and view(node)[:2] == first[:2]):
+            if (
+                slot == "body"
+                and not any_kind
+                and (are_unlike(patterns[0], node) or not may_hold(node, words_in(patterns[0])))
+            ):
+                continue
+            if any_kind or view(node)[:2] == first[:2]:
                 match = self._matcher.match(patterns, nodes, start, holder, slot)
                 is_free = match and self._taken.isdisjoint(match.literals)
                 if match and is_free and (match.literals or holder not in self._taken):
                     yield match
 
 
-def _is_other_statement(pattern: Node, node: Node) -> bool:
-    """Told without a view, which is dear for a file's many definitions and imports."""
-    if defines(node):
-        return (name := defines(pattern) or "") != defines(node) and DOLLAR not in name
-    return isinstance(node, ast.Import | ast.ImportFrom) and type(node).__name__ != kind(pattern)
+@lru_cache(maxsize=256)
+def _barren_functions(*_patterns: object) -> set[str]:
+    """The texts of functions that hold no place. Checking an edit searches mostly the same ones again."""
+    return set()
 
 
 def _is_chain(patterns: Nodes) -> bool:

@@ -9,10 +9,10 @@ from imagepatch.rewrite.match.imports import add_import
 from imagepatch.rewrite.match.insertion import insert_at, insert_beside
 from imagepatch.rewrite.match.pattern import read_pattern
 from imagepatch.rewrite.match.scopes import selected
-from imagepatch.rewrite.match.search import Search, find, in_slot
+from imagepatch.rewrite.match.search import Search, in_slot
 from imagepatch.rewrite.match.validation import anchor_readings, has_as, shared_readings, sought
 from imagepatch.rewrite.results import RefusalError
-from imagepatch.rewrite.syntax.view import Node
+from imagepatch.rewrite.syntax.view import Node, children
 
 
 def find_work(edit: StructuralEdit, tree: Node) -> Work:
@@ -20,7 +20,8 @@ def find_work(edit: StructuralEdit, tree: Node) -> Work:
     added: set[Node] = set()
     work = _find_work(edit, tree, added)
     if isinstance(edit, Insert) and edit.neighbours and work.todo:
-        may_be_done = find(read_pattern("insert", edit.code), tree, [(tree,)])
+        everything = {item for change in work.todo for item in children(change.parent)}
+        may_be_done = _find_work(edit, tree, everything).done
         while may_be_done and work.todo and (more := _added_by(edit.neighbours, tree, added) - added):
             added |= more
             work = _find_work(edit, tree, added)
@@ -40,14 +41,18 @@ def _added_by(edits: tuple[StructuralEdit, ...], tree: Node, added: Set[Node]) -
 def _find_work(edit: StructuralEdit, tree: Node, added: Set[Node]) -> Work:
     if isinstance(edit, AddImport):
         return add_import(edit, tree)
-    pattern, scopes = sought(edit), selected(tree, edit.where)
+    pattern = sought(edit)
     if isinstance(edit, Insert):
         code = read_pattern("insert", edit.code)
         if pattern is None:
-            return insert_at(edit, code, scopes, added)
-        anchors = Search(pattern, anchor_readings(pattern, code)).run(tree, scopes).todo
-        return insert_beside(edit, code, anchors, added)
+            return insert_at(edit, code, selected(tree, edit.where), added)
+        # The anchors do not depend on what was added, and a tree is asked for them several times.
+        known, key = vars(tree).setdefault("anchors", {}), (tree, pattern, code, edit.where)
+        if key not in known:
+            known[key] = Search(pattern, anchor_readings(pattern, code)).run(tree, selected(tree, edit.where))
+        return insert_beside(edit, code, known[key].todo, added)
     assert pattern
+    scopes = selected(tree, edit.where)
     if isinstance(edit, Delete):
         readings = {"operands" if name == "expression" else name: x for name, x in pattern.readings.items()}
         if not has_as(pattern):

@@ -7,14 +7,15 @@ import tokenize
 from collections import deque
 from functools import cached_property, lru_cache
 from itertools import islice
+from weakref import WeakValueDictionary
 
 from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.syntax.depth import USE_A_PATCH
 from imagepatch.rewrite.syntax.fragments import parse_on_host
 from imagepatch.rewrite.syntax.positions import source_of, text_of
 from imagepatch.rewrite.syntax.prose import PYTHON_STRING
-from imagepatch.rewrite.syntax.reuse import reparsed, shared_ends
-from imagepatch.rewrite.syntax.source import Source, indent_of
+from imagepatch.rewrite.syntax.reuse import reparsed
+from imagepatch.rewrite.syntax.source import Source, indent_of, shared_lines
 from imagepatch.rewrite.syntax.view import clauses, slots
 
 HOST = f"Python {sys.version_info.major}.{sys.version_info.minor}"
@@ -22,6 +23,7 @@ MAX_TOKENS = 500_000
 """A tree takes up to a kilobyte for each, and an edit holds several trees."""
 _TOKEN = re.compile(PYTHON_STRING + rb"|#[^\n]*|[\w\x80-\xff]+|\S|\n", re.DOTALL)
 _recent: deque[ast.Module] = deque(maxlen=4)
+_in_memory: "WeakValueDictionary[bytes, Document]" = WeakValueDictionary()
 
 
 def parse(text: str, try_newer: bool = True) -> ast.Module:
@@ -41,7 +43,8 @@ def parse(text: str, try_newer: bool = True) -> ast.Module:
 def _parse_file(text: str) -> ast.Module:
     """A file is mostly the result of an edit to one that was just read."""
     source = Source(text, text)
-    nearest = max(_recent, key=lambda x: sum(shared_ends(source_of(x).lines, source.lines)), default=None)
+    alike = (x for x in _recent if sum(shared_lines(source_of(x), source)) > len(source.lines) / 3)
+    nearest = next(alike, None)
     if tree := nearest and reparsed(source, nearest):
         vars(tree)["source"] = source
     tree = tree or parse(text)
@@ -67,11 +70,12 @@ class Document:
 
     @cached_property
     def indent_unit(self) -> str:
-        blocks = (slots(clause)["body"] for each in slots(self.tree)["body"] for clause in clauses(each))
+        compound = (each for each in slots(self.tree)["body"] if {"body", "cases"} & {*each._fields})
+        blocks = (slots(clause)["body"] for each in compound for clause in clauses(each))
         return next(filter(None, (indent_of(text_of(block[0])) for block in blocks)), "    ")
 
     def encode(self, text: str) -> bytes:
-        if self.source.text.encode(self.encoding) != self.content:
+        if self.encoding != "utf-8" and self.source.text.encode(self.encoding) != self.content:
             raise RefusalError(
                 f"the file's encoding, {self.encoding}, would change bytes outside the edit",
                 "Change this file with a `patch` edit.",
@@ -87,7 +91,11 @@ class Document:
 
 @lru_cache(maxsize=4)
 def read(content: bytes) -> Document:
-    return Document(content)
+    """A tree stays in memory until cycles are next collected, and until then it is found again."""
+    if not (document := _in_memory.get(content)):
+        _in_memory[content] = document = Document(content)
+        vars(document.tree)["document"] = document
+    return document
 
 
 def describe(error: SyntaxError) -> str:

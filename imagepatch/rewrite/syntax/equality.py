@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from imagepatch.rewrite.syntax.positions import text_of
-from imagepatch.rewrite.syntax.view import Node, Nodes, flat_operands, kind, label, slots, view
+from imagepatch.rewrite.syntax.view import Node, Nodes, defines, flat_operands, kind, label, slots, view
 
 
 def same(these: Sequence[Node], those: Sequence[Node], any_keyword_order: bool = False) -> bool:
@@ -14,12 +14,22 @@ def same(these: Sequence[Node], those: Sequence[Node], any_keyword_order: bool =
         if len(these) != len(those):
             return False
         for one, other in zip(these, those, strict=True):
-            if one is other or _same_statement_text(one, other):
+            if one is other:
                 continue
-            if view(one)[:2] != view(other)[:2] or slots(one).keys() != slots(other).keys():
+            if isinstance(one, ast.stmt) and isinstance(other, ast.stmt):
+                if type(one).__name__ != type(other).__name__:
+                    return False
+                # The parser gives equal trees for equal statements, so these need not be looked into.
+                is_aligned = one.col_offset == other.col_offset and one.end_col_offset == other.end_col_offset
+                if is_aligned and text_of(one) == text_of(other):
+                    continue
+                if defines(one) != defines(other):
+                    return False
+            this, that = view(one), view(other)
+            if this[:2] != that[:2] or this.slots.keys() != that.slots.keys():
                 return False
-            for slot, left in slots(one).items():
-                right = slots(other)[slot]
+            for slot, left in this.slots.items():
+                right = that.slots[slot]
                 if slot == "operands":
                     left, right = flat_operands(label(one), left), flat_operands(label(one), right)
                 elif slot == "arguments" and any_keyword_order:
@@ -28,12 +38,13 @@ def same(these: Sequence[Node], those: Sequence[Node], any_keyword_order: bool =
     return True
 
 
-def _same_statement_text(one: Node, other: Node) -> bool:
-    """The parser gives equal trees for equal statements, so these need not be looked into."""
-    if not (isinstance(one, ast.stmt) and isinstance(other, ast.stmt)):
-        return False
-    is_aligned = (one.col_offset, one.end_col_offset) == (other.col_offset, other.end_col_offset)
-    return is_aligned and type(one).__name__ == type(other).__name__ and text_of(one) == text_of(other)
+def are_unlike(one: Node, other: Node) -> bool:
+    """Whether they are statements of two kinds. That takes no view, for which one may have to be parsed."""
+    return (
+        type(one).__name__ != type(other).__name__
+        and isinstance(one, ast.stmt)
+        and isinstance(other, ast.stmt)
+    )
 
 
 def _by_keyword(arguments: Nodes) -> Nodes:

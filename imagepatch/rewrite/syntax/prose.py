@@ -1,10 +1,11 @@
 """Where a file's comments and strings lie, found without parsing it."""
 
 import re
+from functools import lru_cache
 from pathlib import PurePosixPath
 
-_LINE_STRING = rb""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
-_LONG_STRING = rb'''"""(?:[^"\\]|\\.|"(?!""))*+"""''' + rb"""|'''(?:[^'\\]|\\.|'(?!''))*+'''"""
+_LINE_STRING = rb""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+_LONG_STRING = rb'''"""(?:[^"\\]++|\\.|"(?!""))*+"""''' + rb"""|'''(?:[^'\\]++|\\.|'(?!''))*+'''"""
 PYTHON_STRING = _LONG_STRING + b"|" + _LINE_STRING
 _HASH = rb"(?<!\S)#[^\n]*"
 _SYNTAXES = {
@@ -16,6 +17,7 @@ _SYNTAXES = {
 }
 
 
+@lru_cache(maxsize=2)
 def prose_in(content: bytes, path: str) -> list[tuple[int, int, bool]]:
     """The start and end of each, and whether it is a comment. A docstring counts as one."""
     suffix = PurePosixPath(path).suffix

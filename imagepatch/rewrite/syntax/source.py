@@ -6,9 +6,11 @@ import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
+
+from imagepatch.rewrite.diff.lines import shared_ends
 
 LINE_BREAK = re.compile(r"\r\n?|\n")
 OPENING, CLOSING = ("(", "[", "{"), (")", "]", "}")
@@ -16,7 +18,9 @@ OPENING, CLOSING = ("(", "[", "{"), (")", "]", "}")
 
 def lines_in(text: str) -> list[str]:
     """With their ends. Unlike `str.splitlines`, this breaks only where Python does."""
-    return io.StringIO(text, newline="").readlines()
+    lines = text.splitlines(keepends=True)
+    is_plain = text.endswith("\n") and len(lines) == text.count("\n")
+    return lines if is_plain else io.StringIO(text, newline="").readlines()
 
 
 def indent_of(line: str) -> str:
@@ -80,3 +84,8 @@ class Source:
             return start + column
         # `ast` counts columns in UTF-8 bytes.
         return start + len(self.readable[start : start + column].encode()[:column].decode(errors="ignore"))
+
+
+@lru_cache(maxsize=1)
+def shared_lines(old: Source, new: Source) -> tuple[int, int]:
+    return shared_ends(old.lines, new.lines)

@@ -64,7 +64,7 @@ def set_view(node: Any, seen: View) -> View:
 
 def kind(node: Node) -> str:
     """`Hole` and `Run` are a pattern's `$X` and `$$$X`."""
-    return view(node).kind
+    return (getattr(node, "view", None) or view(node)).kind
 
 
 def label(node: Node) -> object:
@@ -72,7 +72,7 @@ def label(node: Node) -> object:
 
 
 def slots(node: Node) -> Slots:
-    return view(node).slots
+    return (getattr(node, "view", None) or view(node)).slots
 
 
 def children(node: Node) -> list[Node]:

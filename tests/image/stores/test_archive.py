@@ -11,12 +11,21 @@ import pytest
 import zstandard
 
 from imagepatch.errors import ImagepatchError, SurroundingsError, UsageError
-from imagepatch.image.destinations import Destinations, preflight, publish
+from imagepatch.image.destinations import Destinations, publish
 from imagepatch.image.model import OCI_INDEX, OCI_MANIFEST
 from imagepatch.image.stores import tarball
 from imagepatch.image.stores.all_stores import Stores
 from imagepatch.support.progress import SILENT
-from tests.support.bases import APP, BEFORE, base_layers, skopeo_copy, tar_of, unpacked_app, write_base
+from tests.support.bases import (
+    APP,
+    BEFORE,
+    base_layers,
+    skopeo_copy,
+    tar_of,
+    unpacked_app,
+    write_base,
+    write_recipe,
+)
 from tests.support.images import (
     add_blob,
     add_image,
@@ -27,7 +36,7 @@ from tests.support.images import (
     tag_in_layout,
     write_layout,
 )
-from tests.support.programs import run
+from tests.support.programs import report_of, run
 
 
 def read(location, path=APP, platform="linux/amd64"):
@@ -92,7 +101,7 @@ def test_a_compressed_archive_takes_a_fixed_number_of_passes(tmp_path, registry,
     assert len(passes) == 3  # the table of contents, the listings, the upload
 
 
-def test_a_saved_index_is_nested_and_lacks_other_platforms(tmp_path):
+def test_a_saved_index_is_nested_and_lacks_other_platforms(tmp_path, registry):
     folder = tmp_path / "saved"
     held = {
         **add_image(folder, base_layers(ballast_bytes=1)),
@@ -112,14 +121,13 @@ def test_a_saved_index_is_nested_and_lacks_other_platforms(tmp_path):
         read(location, platform="linux/arm64")
     with Stores(SILENT) as stores:
         source = stores.open(location)
-        with pytest.raises(SurroundingsError, match="cannot be published under its digest"):
-            preflight(
-                stores, Destinations([], False, False, f"oci:{tmp_path}/o", ""), source, adds_layer=False
-            )
         published = publish(
             stores, source, source.images, Destinations([], False, False, f"oci:{tmp_path}/o", "")
         )
     assert (source.digest, published.digest) == (index["digest"], held["digest"])
+    promotion = ["--verify", "static", "--tag", registry.repository(), "--push"]
+    refused = report_of("verify", location, "-r", write_recipe(tmp_path), *promotion, exits=2)
+    assert "lacks parts of its index, so its digest cannot be promoted" in refused["error"]["message"]
 
 
 def test_one_of_several_images_must_be_named(tmp_path):

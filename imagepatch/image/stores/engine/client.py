@@ -94,12 +94,12 @@ class _Client(docker.APIClient):
 
 
 class Engine:
-    def __init__(self, connect_seconds: float = CONNECT_SECONDS) -> None:
+    def __init__(self) -> None:
         address = "its address"
         try:
             endpoint = _endpoint()
             address = _without_user(endpoint["base_url"] or "the default socket")
-            self.api = _Client(**endpoint, timeout=connect_seconds, use_ssh_client=True)  # type: ignore[arg-type]
+            self.api = _Client(**endpoint, timeout=CONNECT_SECONDS, use_ssh_client=True)
             self._version: dict[str, Any] = self.api.version()
         except (*_FAULTS, OSError, ValueError) as error:
             raise SurroundingsError(

@@ -11,9 +11,21 @@ from functools import cached_property
 import docker.errors
 
 from imagepatch.errors import SurroundingsError
+from imagepatch.image.layers.image_files import ImageFiles
+from imagepatch.image.model import chunks_of
 from imagepatch.image.stores.engine.client import Engine, engine_errors, making
 from imagepatch.image.stores.engine.leftovers import container_name, remove_container
-from imagepatch.support import MAX_FILE_BYTES, Entry, Files, Kind, parents, real_path, too_large
+from imagepatch.support import (
+    MAX_FILE_BYTES,
+    Entry,
+    Files,
+    Kind,
+    digest_at,
+    parents,
+    real_path,
+    sha256_of,
+    too_large,
+)
 
 # Go's os.FileMode, which the engine sends as it is.
 _GO_FOLDER = 1 << 31
@@ -24,7 +36,7 @@ _GO_SPECIAL = 1 << 26 | 1 << 25 | 1 << 24 | 1 << 21 | 1 << 19
 class ContainerFiles:
     """Provides `Files`. The engine does not tell owners, so every entry seems root's."""
 
-    def __init__(self, engine: Engine, container_id: str, image_files: Files | None = None) -> None:
+    def __init__(self, engine: Engine, container_id: str, image_files: ImageFiles | None = None) -> None:
         self._engine = engine
         self._id = container_id
         self._image = image_files
@@ -66,6 +78,26 @@ class ContainerFiles:
                 raise FileNotFoundError(path)
             return content.read()
 
+    def digest(self, path: str) -> str | None:
+        is_touched = path in self._touched or any(
+            folder in self._mounts or (folder in self._touched and not self.stat(folder))
+            for folder in parents(path)
+        )
+        if self._image and not is_touched:
+            return digest_at(self._image, path)
+        entry = self.stat(path)
+        if entry is None or entry.kind is not Kind.FILE:
+            return None
+        with self._tar(path) as archive:
+            content = archive.extractfile(header) if (header := archive.next()) else None
+            return sha256_of(chunks_of(content)) if content else None
+
+    def find(self, name: str) -> list[str]:
+        """Spares a call to the engine for every file. Mounts are not searched: one may hold a terabyte."""
+        assert self._image
+        changed = (path for path in self._changed if posixpath.basename(path) == name)
+        return sorted(path for path in {*self._image.find(name), *changed} if self.stat(path))
+
     def list(self, path: str) -> list[str]:
         entry = self.stat(path)
         if entry is None or entry.kind is not Kind.FOLDER:
@@ -98,10 +130,13 @@ class ContainerFiles:
         return {real_path(self, mount["Destination"]) for mount in mounts}
 
     @cached_property
-    def _touched(self) -> set[str]:
+    def _changed(self) -> set[str]:
         with engine_errors("listing a container's changes"):
-            changed = {change["Path"] for change in self._engine.api.diff(self._id) or ()}
-        return {each for path in changed | self._mounts for each in (path, *parents(path))}
+            return {change["Path"] for change in self._engine.api.diff(self._id) or ()}
+
+    @cached_property
+    def _touched(self) -> set[str]:
+        return {each for path in self._changed | self._mounts for each in (path, *parents(path))}
 
     @property
     def _archive(self) -> str:

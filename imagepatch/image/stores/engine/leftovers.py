@@ -1,53 +1,28 @@
 """What a run makes in the engine bears its owner in its name, so that whatever is left can be found."""
 
-import hashlib
-import os
-import re
-import socket
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 
 import docker.errors
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.reference import Reference
 from imagepatch.image.stores.engine.client import CONNECT_SECONDS, Engine, engine_errors
+from imagepatch.support import is_orphan, is_own, new_mark
 
 TEMPORARY = Reference("localhost", "imagepatch-temporary")
-STRANGER_SECONDS = 24 * 3600
-"""Whether a run of another machine lives cannot be told, so what it made is kept this long."""
-
-_MARK = re.compile(r"(?P<machine>[0-9a-f]{12})_(?P<pid>[0-9]{1,9})_(?P<made>[0-9a-f]{8})_[0-9a-f]{8}")
 _CONTAINER_PREFIX = "imagepatch-"
 
-Chosen = Callable[[re.Match[str], bool], bool]
+Chosen = Callable[[str, bool], bool]
 """Takes the mark in a name, and whether the thing is running."""
 
 
 def temporary_tag() -> Reference:
-    return TEMPORARY._replace(tag=_new_mark())
+    return TEMPORARY._replace(tag=new_mark())
 
 
 def container_name(purpose: str) -> str:
-    return f"{_CONTAINER_PREFIX}{purpose}-{_new_mark()}"
-
-
-def _new_mark() -> str:
-    return f"{_this_machine()}_{os.getpid()}_{int(time.time()):08x}_{os.urandom(4).hex()}"
-
-
-@cache
-def _this_machine() -> str:
-    """Process numbers mean something only within one boot of one host and one namespace."""
-    try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        machine = f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
-    except OSError:
-        machine = socket.gethostname()
-    return hashlib.sha256(machine.encode()).hexdigest()[:12]
+    return f"{_CONTAINER_PREFIX}{purpose}-{new_mark()}"
 
 
 def remove_container(engine: Engine, name: str) -> None:
@@ -75,34 +50,20 @@ def remove_tag(engine: Engine, tag: str) -> None:
 
 def remove_orphans(engine: Engine) -> None:
     """What killed runs left."""
-
-    def is_orphan(mark: re.Match[str], is_running: bool) -> bool:
-        if mark["machine"] == _this_machine():
-            return not _is_alive(int(mark["pid"]))
-        return time.time() - int(mark["made"], 16) > STRANGER_SECONDS and not is_running
-
     _sweep(engine, is_orphan)
 
 
 def remove_own(engine: Engine) -> None:
     """What this run still has: a signal can land in the very block that removes a thing."""
     engine.api.timeout = CONNECT_SECONDS  # The run is ending, and a silent engine must not hold it.
-    _sweep(engine, lambda mark, _: (mark["machine"], int(mark["pid"])) == (_this_machine(), os.getpid()))
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
+    _sweep(engine, lambda mark, _: is_own(mark))
 
 
 def _sweep(engine: Engine, is_chosen: Chosen) -> None:
     """No failure here fails a run: another may be removing the same thing."""
 
     def remove(removal: Callable[[Engine, str], None], name: str, mark: str, is_running: bool) -> None:
-        if (parts := _MARK.fullmatch(mark)) and is_chosen(parts, is_running):
+        if is_chosen(mark, is_running):
             with suppress(SurroundingsError):
                 removal(engine, name)
 

@@ -15,12 +15,12 @@ from imagepatch.image.layers.decompress import decompressed
 from imagepatch.image.layers.scan import layer_errors
 from imagepatch.image.model import Descriptor, Image
 from imagepatch.image.reference import Reference
-from imagepatch.image.stores.docker_archive import Packed, archive_chunks
+from imagepatch.image.stores.docker_archive import archive_chunks
 from imagepatch.image.stores.engine.client import ARRIVAL_SECONDS, Engine, engine_errors, layers_of, making
 from imagepatch.image.stores.engine.leftovers import TEMPORARY, remove_tag, temporary_tag
 from imagepatch.image.stores.source import Source, verified_chunks
 from imagepatch.image.stores.writer import MAX_CLASSIC_LAYERS, Content, Move, NamesFor
-from imagepatch.support import Progress, Task
+from imagepatch.support import Packed, Progress, Task
 
 _UNPACKED_BYTES_PER_SECOND = 20 << 20
 _REMOVAL_SECONDS = 1
@@ -174,14 +174,14 @@ class Loader:
 
     def _packed(self, image: Image, layer: Descriptor, task: Task) -> Packed:
         if not layer.media_type.endswith("zstd") or self._engine.reads_zstd:
-            return Packed(layer.digest, layer.size, verified_chunks(image.blobs, layer, task))
+            return Packed(layer.size, layer.digest, partial(verified_chunks, image.blobs, layer, task))
 
         def plain(counting: Task) -> Iterator[bytes]:
             with layer_errors(layer.digest):
                 yield from decompressed(verified_chunks(image.blobs, layer, counting))
 
         # Docker before 23 reads no zstd. A tar header states the size, which takes a pass of its own.
-        return Packed(layer.digest, sum(map(len, plain(Task()))), plain(task))
+        return Packed(sum(map(len, plain(Task()))), layer.digest, partial(plain, task))
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ _COPIED_BYTES = 120_000_000
 _STREAMED_BYTES = 300_000_000
 
 
-class Held(NamedTuple):
+class HeldImage(NamedTuple):
     id: str
     diff_ids: list[str]
     size: int
@@ -42,7 +42,7 @@ class Held(NamedTuple):
     """Where it was pulled from or pushed to."""
 
     @classmethod
-    def of(cls, details: dict[str, Any]) -> "Held":
+    def of(cls, details: dict[str, Any]) -> "HeldImage":
         pins = []
         for name in details.get("RepoDigests") or ():
             with suppress(UsageError):
@@ -62,7 +62,7 @@ class EngineStore:
         self._progress = progress
         self._engine: Engine | None = None
         self._is_changed = self._is_absent = False
-        self._held: dict[str, Held | None] = {}
+        self._held: dict[str, HeldImage | None] = {}
         self._containers: dict[str, Files | None] = {}
         self._cleanup = ExitStack()
 
@@ -91,7 +91,7 @@ class EngineStore:
     def writer(self, names_for: NamesFor) -> EngineWriter:
         return EngineWriter(self.engine(), lambda: self.loader, names_for)
 
-    def ask(self, name: str, seconds: float) -> Held | None:
+    def ask(self, name: str, seconds: float) -> HeldImage | None:
         """What it holds under a name. An engine that is missing, broken or silent holds nothing."""
         if name in self._held or (self._is_absent and not self._engine):
             return self._held.get(name)
@@ -103,7 +103,7 @@ class EngineStore:
                 closing(Engine()) as engine,
             ):
                 details = engine.inspect(name)
-                answers.append(Held.of(details) if details else None)
+                answers.append(HeldImage.of(details) if details else None)
 
         # In a thread, because neither ssh nor a trickle of bytes heeds a socket's timeout.
         asking = threading.Thread(target=ask, daemon=True)
@@ -120,7 +120,7 @@ class EngineStore:
                 f"The engine holds no image `{location.name}`",
                 "Check `docker images`, or pull the image first.",
             )
-        held = Held.of(details)
+        held = HeldImage.of(details)
         saved = self._saved(held)
         # The containerd store's own manifest is known only from a save, which there starts at once.
         if try_registry and not saved.is_surveyed(platform) and not self.engine().has_containerd_store:
@@ -141,14 +141,14 @@ class EngineStore:
         source = Source.under(made_up_manifest(twin.raw_config, layers), location, platform, store)
         return replace(source, digest=None, stream_order=store.order, engine_id=twin.config_digest)
 
-    def list_from_registry(self, held: Held, pins: Sequence[Reference], base: Image) -> None:
+    def list_from_registry(self, held: HeldImage, pins: Sequence[Reference], base: Image) -> None:
         """Put the listings into the cache, if a registry gives them sooner than the engine would."""
         is_streamed = self.engine().has_containerd_store
         blob_bytes = sum(layer.size for layer in base.layers)
         seconds = blob_bytes / _STREAMED_BYTES if is_streamed else held.size / _COPIED_BYTES
         self._trial.listed(pins, base.platform, base.diff_ids, seconds)
 
-    def list_layers(self, held: Held, known: set[str]) -> None:
+    def list_layers(self, held: HeldImage, known: set[str]) -> None:
         """Put the listings of an image that a registry has too into the cache."""
         self._saved(held).survey(known, _OPTIONAL_SECONDS)
 
@@ -162,6 +162,6 @@ class EngineStore:
                 return container.read(path)
         return None
 
-    def _saved(self, held: Held) -> SavedImage:
+    def _saved(self, held: HeldImage) -> SavedImage:
         saved = SavedImage(self.engine(), held.id, held.diff_ids, held.size, self._cache, self._progress)
         return self._cleanup.enter_context(closing(saved))

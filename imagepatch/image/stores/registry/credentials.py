@@ -70,7 +70,7 @@ def _sources() -> Iterator[Path | str]:
     yield docker_folder() / "config.json"
     if runtime := os.environ.get("XDG_RUNTIME_DIR"):
         yield Path(runtime, "containers/auth.json")
-    elif hasattr(os, "getuid"):
+    else:
         yield Path(f"/run/containers/{os.getuid()}/auth.json")
     yield user_config_folder() / "containers/auth.json"
 

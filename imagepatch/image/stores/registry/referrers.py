@@ -9,11 +9,12 @@ from urllib.parse import urlencode
 
 from imagepatch.errors import SurroundingsError
 from imagepatch.image.manifests import encode_index
-from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST, Descriptor, HeldBlobs, Image
+from imagepatch.image.model import MAX_MANIFEST_BYTES, OCI_INDEX, OCI_MANIFEST, Descriptor, Image
 from imagepatch.image.reference import DIGEST
 from imagepatch.image.stores.registry.repository import Repository, check_size
 from imagepatch.image.stores.registry.retries import MANY, AttemptError, corrupt
-from imagepatch.support import sha256
+from imagepatch.image.stores.source import HeldBlobs
+from imagepatch.support import Packed, sha256
 
 EMPTY_CONFIG = b"{}"
 EMPTY_CONFIG_TYPE = "application/vnd.oci.empty.v1+json"
@@ -48,7 +49,7 @@ def attach(
     listed = {"artifactType": artifact_type, **({"annotations": dict(annotations)} if annotations else {})}
     parts = {"config": config.to_json(), "layers": [layer.to_json()], "subject": subject.to_json()}
     raw = json.dumps({"schemaVersion": 2, "mediaType": OCI_MANIFEST, **parts, **listed}).encode()
-    referrer = Image(raw, EMPTY_CONFIG, HeldBlobs([payload], repository))
+    referrer = Image(raw, EMPTY_CONFIG, HeldBlobs([Packed.of(payload)], repository))
     repository.push_image(referrer)
 
     def attempt() -> None:

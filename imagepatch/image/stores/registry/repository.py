@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 from imagepatch.errors import SurroundingsError, UsageError
 from imagepatch.image.cache import Cache
 from imagepatch.image.manifests import INDEX_TYPES, MANIFEST_TYPES, image_manifest, parse_manifest
-from imagepatch.image.model import MAX_MANIFEST_BYTES, Blobs, Descriptor, HeldBlobs, Image, chunks_of
+from imagepatch.image.model import MAX_MANIFEST_BYTES, Blobs, Descriptor, Image, chunks_of
 from imagepatch.image.reference import DIGEST, TAG, Reference, is_host
 from imagepatch.image.stores.registry.blobs import Download, Upload, open_upload
 from imagepatch.image.stores.registry.retries import FEW, AttemptError, Patience, Retries, corrupt
+from imagepatch.image.stores.source import HeldBlobs
 from imagepatch.image.stores.writer import Content, Move
-from imagepatch.support import MAX_FILE_BYTES, SILENT, Progress, in_parallel, sha256
+from imagepatch.support import MAX_FILE_BYTES, SILENT, Packed, Progress, in_parallel, sha256
 
 if TYPE_CHECKING:
     from imagepatch.image.stores.registry.session import Session
@@ -201,7 +202,7 @@ class Repository:
             Descriptor.of("", image.raw_config),
             *(each for each in image.layers if each.digest not in foreign),
         ]
-        self.push_blobs(blobs, HeldBlobs([image.raw_config], image.blobs), mount_from)
+        self.push_blobs(blobs, HeldBlobs([Packed.of(image.raw_config)], image.blobs), mount_from)
         self.put_manifest(image.descriptor, image.raw_manifest)
 
     def push_blobs(

@@ -1,8 +1,10 @@
 """What every part of the layout needs: items of a list, comments, and a walk that leaves layout alone."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import fields
 from functools import cache
 from itertools import pairwise
+from operator import is_
 from typing import Any, NamedTuple
 
 import libcst as cst
@@ -35,46 +37,75 @@ class Item(NamedTuple):
     """The recipe's comments on it."""
 
 
-@cache
-def _is_layout(sort: type) -> bool:
-    """`isinstance` is slow on libcst's abstract classes."""
-    return issubclass(sort, LAYOUT)
+# `isinstance` is slow on libcst's abstract classes.
+is_subclass: Callable[[type, Any], bool] = cache(issubclass)
+is_node: Callable[[type], bool] = cache(lambda sort: issubclass(sort, cst.CSTNode))
+_is_code: Callable[[type], bool] = cache(lambda sort: is_node(sort) and not issubclass(sort, LAYOUT))
 
 
 class CodeTransformer(cst.CSTTransformer):
-    """Leaves layout nodes as they are. That is faster, and the subclasses that mark some of them survive."""
+    """libcst's `visit` makes every node anew, which takes ten times as long as `run`."""
+
+    takes = staticmethod(_is_code)
+    """Layout nodes are left as they are, so that the subclasses that mark some of them survive."""
+    path: list[tuple[Cst, str]]
+    """The nodes around the one that is being left, each with the field that leads to it."""
 
     def on_visit(self, node: cst.CSTNode) -> bool:
-        return not _is_layout(type(node)) and super().on_visit(node)
+        return True
 
-    def on_visit_attribute(self, node: cst.CSTNode, attribute: str) -> None:
-        pass
+    def run(self, node: Cst) -> Cst:
+        self.path = []
+        return self._visited(node)
 
-    def on_leave_attribute(self, original_node: cst.CSTNode, attribute: str) -> None:
-        pass
+    def _visited(self, node: Cst) -> Cst:
+        changes = {}
+        for name in field_names(type(node)) if self.on_visit(node) else ():
+            old = getattr(node, name)
+            is_list = type(old) in (list, tuple)
+            if old and self.takes(type(old[0] if is_list else old)):
+                self.path.append((node, name))
+                new = self._row(old) if is_list else self._visited(old)
+                self.path.pop()
+                if new is not old:
+                    changes[name] = new
+        return self.on_leave(node, node.with_changes(**changes) if changes else node)
+
+    def _row(self, olds: Sequence[Cst]) -> Sequence[Cst]:
+        news: list[Cst] = []
+        for old in olds:
+            new = self._visited(old)
+            news += new.nodes if type(new) is cst.FlattenSentinel else [new]
+        return olds if all(map(is_, olds, news)) else news
 
 
-def field_names(node: Cst) -> list[str]:
-    return list(node.__dataclass_fields__)
+def _field_names(sort: Any) -> list[str]:
+    """First those that hold the lines above a node."""
+    names = [each.name for each in fields(sort)]
+    return sorted(names, key=lambda name: name not in ("leading_lines", "header"))
 
 
-def held(node: Cst, names: Sequence[str]) -> list[Cst]:
+field_names: Callable[[type], list[str]] = cache(_field_names)
+
+
+def held(node: Cst, names: Iterable[str]) -> list[Cst]:
     """The nodes in some fields of a node."""
-    values = (getattr(node, name) for name in names)
-    flat = (each for value in values for each in (value if isinstance(value, list | tuple) else [value]))
-    return [each for each in flat if isinstance(each, cst.CSTNode)]
+    found: list[Cst] = []
+    for name in names:
+        value = getattr(node, name)
+        found += value if type(value) in (list, tuple) else [value] * is_node(type(value))
+    return found
 
 
 def comments(node: Cst, skip: Collection[str] = ()) -> list[cst.Comment]:
     """Those within a node, but for some of its own fields."""
-    found, stack = [], held(node, [name for name in field_names(node) if name not in skip])[::-1]
+    found, stack = [], held(node, [name for name in field_names(type(node)) if name not in skip])[::-1]
     while stack:
-        node = stack.pop()
-        if isinstance(node, cst.Comment):
+        sort = type(node := stack.pop())
+        if sort is cst.Comment:
             found.append(node)
-        elif not isinstance(node, cst.SimpleWhitespace):
-            names = field_names(node)
-            stack += held(node, sorted(names, key=lambda name: name not in ("leading_lines", "header")))[::-1]
+        elif sort is not cst.SimpleWhitespace:
+            stack += reversed(held(node, field_names(sort)))
     return found
 
 

@@ -20,7 +20,7 @@ def with_fitting_fields(old: Cst, new: Cst) -> Cst:
         return new.with_changes(**sides)
     if not isinstance(new, cst.FormattedString | cst.TemplatedString):
         return new
-    return new.with_changes(parts=_fitted(old.parts, new.visit(Settle()).parts, new.end))  # type: ignore[union-attr]
+    return new.with_changes(parts=_fitted(old.parts, Settle().run(new).parts, new.end))
 
 
 def _fitted(olds: Cst, news: Cst, quote: str) -> list[Cst]:

@@ -27,7 +27,7 @@ class _Vacancy(cst.Pass):
 
 
 def is_simple(node: Cst) -> bool:
-    return isinstance(node, cst.SimpleStatementLine)
+    return type(node) is cst.SimpleStatementLine
 
 
 def vacancy(statement: Cst) -> cst.SimpleStatementLine:
@@ -162,7 +162,12 @@ def _with_bare_blanks(statement: Cst) -> Cst:
     return statement.with_changes(leading_lines=lines)
 
 
-class SplitLines(CodeTransformer):
+class _OfLines(CodeTransformer):
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        return not is_simple(node) and not isinstance(node, cst.BaseExpression)
+
+
+class SplitLines(_OfLines):
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         node = updated_node
         if isinstance(node, cst.SimpleStatementSuite):
@@ -183,14 +188,14 @@ class SplitLines(CodeTransformer):
         ]
 
 
-class JoinLines(CodeTransformer):
-    def on_visit(self, node: cst.CSTNode) -> bool:
-        return not is_simple(node) and not isinstance(node, cst.BaseExpression) and super().on_visit(node)
-
+class JoinLines(_OfLines):
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         if not isinstance(updated_node, cst.IndentedBlock | cst.Module):
             return updated_node
         block: Cst = updated_node
+        endings = (getattr(node, "trailing_whitespace", None) for node in block.body)
+        if Joined not in map(type, (block.header, *endings)) and not any(map(_continues, block.body)):
+            return block
         lines: list[Cst] = []
         for node in held(block, ["body"]):
             above = [line for line in node.leading_lines if not isinstance(line, Continues)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import libcst as cst
 
-from imagepatch.rewrite.codemods.layout.basics import CodeTransformer, Cst, code_of, comments
+from imagepatch.rewrite.codemods.layout.basics import CodeTransformer, Cst, code_of, comments, is_subclass
 
 Pairs = Sequence[tuple[cst.LeftParen, cst.RightParen]]
 """From the outermost to the innermost."""
@@ -66,17 +66,17 @@ class Provisional(cst.LeftParen):
     """Opens parentheses that stay only if they are needed, or hold a comment."""
 
 
-class _Unwritten:
+class Unwritten:
     """libcst refuses `not(a)` without its parentheses. These satisfy it, and `printed` drops them."""
 
     def _codegen_impl(self, state: Any) -> None:
         state.add_token("\0")
 
 
-class _UnwrittenLeft(_Unwritten, Provisional): ...
+class _UnwrittenLeft(Unwritten, Provisional): ...
 
 
-class _UnwrittenRight(_Unwritten, cst.RightParen): ...
+class _UnwrittenRight(Unwritten, cst.RightParen): ...
 
 
 def printed(code: str) -> str:
@@ -125,15 +125,6 @@ def _is_only_an_index(node: cst.Tuple) -> bool:
 class _InPosition(CodeTransformer):
     """Knows the field that each node stands in."""
 
-    def __init__(self) -> None:
-        self.path: list[tuple[Cst, str]] = []
-
-    def on_visit_attribute(self, node: cst.CSTNode, attribute: str) -> None:
-        self.path.append((node, attribute))
-
-    def on_leave_attribute(self, original_node: cst.CSTNode, attribute: str) -> None:
-        self.path.pop()
-
     def _least(self) -> int:
         (outer, _), (holder, field) = self.path[-2:]
         if isinstance(holder, cst.BinaryOperation):
@@ -175,7 +166,7 @@ class MarkNeeded(_InPosition):
     """Makes provisional the parentheses that are needed now, as they may not be after the edit."""
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
-        is_grouped = isinstance(updated_node, cst.BaseExpression) and len(updated_node.lpar) == 1
+        is_grouped = is_subclass(type(updated_node), cst.BaseExpression) and len(updated_node.lpar) == 1
         if is_grouped and grouping(updated_node) and self.needs_parentheses(updated_node):
             return regrouped(updated_node, loosened(grouping(updated_node)))
         return updated_node
@@ -184,7 +175,9 @@ class MarkNeeded(_InPosition):
 class Settle(_InPosition):
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         node = updated_node
-        if not (isinstance(node, cst.BaseExpression) and node.lpar and type(node.lpar[0]) is Provisional):
+        if not (
+            is_subclass(type(node), cst.BaseExpression) and node.lpar and type(node.lpar[0]) is Provisional
+        ):
             return node
         if self.needs_parentheses(node) or comments(node.lpar[0]) or comments(node.rpar[-1]):
             return node

@@ -10,7 +10,8 @@ import pytest
 
 from imagepatch.errors import Interrupted
 from imagepatch.image.stores.all_stores import Stores
-from imagepatch.image.stores.engine.leftovers import STRANGER_SECONDS, TEMPORARY
+from imagepatch.image.stores.engine.leftovers import TEMPORARY
+from imagepatch.support.owners import STRANGER_SECONDS
 from imagepatch.support.progress import SILENT
 from imagepatch.support.signals import signals_put_off
 from tests.support.bases import build, write_base

@@ -1,1 +1,0 @@
-"""The services of a deployment and their images, from Compose and Kubernetes files."""

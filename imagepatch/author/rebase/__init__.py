@@ -1,0 +1,1 @@
+"""Carrying recipes from one base to another."""

@@ -1,0 +1,1 @@
+"""The text of deployment files: reading values out of it, and changing them in place."""

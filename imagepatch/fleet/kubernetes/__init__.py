@@ -1,0 +1,1 @@
+"""Kubernetes manifests, kustomizations, Helm values and running pods."""

@@ -1,0 +1,1 @@
+"""The runner for Kubernetes: each container is a Job, driven through kubectl."""

@@ -1,0 +1,1 @@
+"""Parts of workflows, which no command calls by itself."""
