@@ -508,6 +508,18 @@ def test_a_folder():
     }
 
 
+def test_a_folders_yaml_may_have_any_further_ending_but_a_spare_copys():
+    write(
+        {
+            "compose.yml.prod": "services: {prod: {image: p}}",
+            "web.yaml.in": deployment("web", main="w"),
+            "job.yml.erb": "<% if a %>\nkind: Job\n<% end %>",
+            **{f"old.yaml{x}": deployment("old", main="o") for x in (".bak", ".prod.ORIG", ".example", "~")},
+        }
+    )
+    assert images_of(".") == {"prod": "p", "web": "w", "job.yml.erb": None}
+
+
 @pytest.mark.parametrize(
     ("paths", "options", "words"),
     [
