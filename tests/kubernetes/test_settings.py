@@ -147,6 +147,56 @@ def test_a_secret_that_would_stand_in_the_job_is_refused(error_of, place, name, 
     assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=referred)
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda x: {"args": ["download", "--token", x]},
+        lambda x: {"command": ["sh", "-c", f"HF_TOKEN={x} hf download org/model"]},
+        lambda x: {"command": ["git", "clone", f"https://me:{x}@localhost/weights"]},
+        lambda x: {"args": ["-H", f"Authorization: Bearer {x}"]},
+        lambda x: {"lifecycle": {"postStart": {"exec": {"command": ["login", f"--password={x}"]}}}},
+    ],
+)
+def test_a_secret_in_a_command_of_the_template_is_refused(error_of, part):
+    written, referred = (pod(initContainers=[{"name": "fetch", **part(x)}]) for x in ("hf_abcdef", "$(T)"))
+    message = error_of(*ON_CLUSTER, exits=2, template=written)
+    assert "a command of the container fetch seems to hold a secret" in message
+    assert "hf_abcdef" not in message
+    assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=referred)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "gcloud auth activate-service-account --key-file=/run/keys/site.json",
+        'hf download --token "$HF_TOKEN" --max-token 4096 org/model',
+        "TOKEN=$(cat /run/keys/token) fetch --password ${PASSWORD} --no-auth --into weights",
+    ],
+)
+def test_a_command_may_refer_to_a_secret(error_of, line):
+    template = pod(initContainers=[{"name": "fetch", "command": ["sh", "-c", line]}])
+    assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=template)
+
+
+def test_a_secret_variable_is_not_repeated_elsewhere_in_the_template(error_of):
+    template = with_env([{"name": "HF_TOKEN", "value": "hf_abcdef"}], "own")
+    template["metadata"] = {"annotations": {"site/login": "with hf_abcdef"}}
+    message = error_of(*ON_CLUSTER, exits=2, template=template)
+    assert "the annotation site/login seems to hold a secret" in message
+    assert "hf_abcdef" not in message
+
+    template["metadata"] = {"annotations": {"vault.hashicorp.com/agent-inject-secret-hf": "secret/data/hf"}}
+    assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=template)
+
+
+def test_kubectls_copy_of_the_template_is_left_out(tmp_path):
+    template = with_env([{"name": "HF_TOKEN", "value": "hf_abcdef"}], "own")
+    copy = {"kubectl.kubernetes.io/last-applied-configuration": yaml.safe_dump(template)}
+    template["metadata"] = {"annotations": {"team": "serving", **copy}}
+    (tmp_path / "site.yaml").write_text(yaml.safe_dump(template))
+    assert read_template(tmp_path / "site.yaml").annotations == {"team": "serving"}
+
+
 def test_a_sidecars_plain_settings_and_paths_to_secrets_are_accepted(error_of):
     env = {"MODEL": "org/model", "MAX_TOKEN": "4096", "CREDENTIALS": "/run/keys/site.json"}
     env["PROXY"] = "http://me:$(PASSWORD)@proxy"

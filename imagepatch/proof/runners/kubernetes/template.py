@@ -10,12 +10,15 @@ import msgspec
 import yaml
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.variables import Variables
+from imagepatch.proof.variables import Variables, has_secret_argument
 from imagepatch.recipe import MAX_RECIPE_BYTES, compose_all, read_text
 
 _MAX_NODES = 20_000
 _GPU_RESOURCE = re.compile(r".+/(gpu|gpu\.shared|mig-.+)")
 _REFERENCE = re.compile(r"\$\([\w.-]+\)")
+# It repeats the whole template, with the values of secret variables.
+_KUBECTLS_COPY = "kubectl.kubernetes.io/last-applied-configuration"
+_BY_REFERENCE = "by `valueFrom`, with `secretKeyRef`, or with `configMapKeyRef` if it is no secret"
 _SHAPE = "Write a Pod, a PodTemplate or a Job with only what is your site's own."
 _SIDECAR = (
     "A sidecar goes under `initContainers` with `restartPolicy: Always`, so that it ends with the proof."
@@ -137,11 +140,17 @@ def read_template(path: Path) -> Template:
             f"{path} asks for {' and '.join(gpus)}", "Keep the one that `gpus` should stand for."
         )
     labels, annotations = outer.labels | inner.labels, outer.annotations | inner.annotations
+    annotations.pop(_KUBECTLS_COPY, None)
     template = Template(labels, annotations, spec, container, *next(iter(gpus.items()), ()))
     for name in _secrets_bound_for_the_job(template):
         raise UsageError(
             f"{path}: the value of {name} looks like a secret, and would stand in the Job",
-            "Give it by `valueFrom`, with `secretKeyRef`, or with `configMapKeyRef` if it is no secret.",
+            f"Give it {_BY_REFERENCE}.",
+        )
+    for place in _texts_with_secrets(template):
+        raise UsageError(
+            f"{path}: {place} seems to hold a secret, which would stand in the Job",
+            f"Take it out. A command can use `$(NAME)`, for a variable that is given {_BY_REFERENCE}.",
         )
     return template
 
@@ -157,6 +166,25 @@ def _secrets_bound_for_the_job(template: Template) -> Iterator[str]:
             refers = references or any(map(Path(value).is_relative_to, mounts))
             if Variables({}).is_secret("" if refers else each["name"], value):
                 yield each["name"]
+
+
+def _texts_with_secrets(template: Template) -> Iterator[str]:
+    """Annotations often name a secret, so there only the value of a secret variable counts."""
+    known = [value for name, value in template.written_env().items() if Variables({}).is_secret(name, value)]
+    for name, text in template.annotations.items():
+        if any(value in text for value in known):
+            yield f"the annotation {name}"
+    for container in ({"name": "proof"} | template.container, *template.spec.get("initContainers", ())):
+        line = " ".join(_command_words(container))
+        if any(value in line for value in known) or has_secret_argument(line):
+            yield f"a command of the container {container.get('name')}"
+
+
+def _command_words(part: Any) -> Iterator[str]:
+    """Its own, and those of its hooks and probes."""
+    for key, value in part.items() if isinstance(part, dict) else ():
+        is_command = key in ("command", "args") and isinstance(value, list)
+        yield from map(str, value) if is_command else _command_words(value)
 
 
 def _outer_and_pod(document: Any) -> tuple[_Metadata, Any]:
