@@ -448,3 +448,82 @@
 - {case: upstream's member gets that value by itself, old: *enum, fix: *member, upstream: ["    B", "    Y = auto()\n    Z = auto()\n    B"], verdicts: conflict}
 - {case: the members have two values, old: *enum, fix: *member, upstream: ["    B", "    Y = 3\n    B"], verdicts: merged, result: *member}
 - {case: constants may have one value, old: "class A:\n    B = 1\n", fix: *member, upstream: ["    B", "    Y = 2\n    B"], verdicts: merged, result: *member}
+- case: an earlier test now takes the case of the fix's branch
+  old: &kinds "def f(c, n):\n    if c.kind == 'a':\n        return p(c)\n    elif n > 8:\n        return q(c)\n    else:\n        return r(c)\n"
+  fix: &kind_b ["    else", "    elif c.kind == 'b':\n        return own(c)\n    else"]
+  upstream: ["== 'a'", "in ('a', 'b')"]
+  verdicts: conflict
+- {case: an earlier test now takes all other cases, old: *kinds, fix: *kind_b, upstream: ["== 'a'", "!= 'z'"], verdicts: conflict}
+- {case: an earlier test now takes unknown cases, old: *kinds, fix: *kind_b, upstream: ["== 'a'", "in KINDS"], verdicts: conflict}
+- {case: an earlier test gains the fix's, old: *kinds, fix: *kind_b, upstream: [n > 8, "n > 8 or c.kind == 'b'"], verdicts: conflict}
+- case: a new branch further up takes the fix's case
+  old: *kinds
+  fix: *kind_b
+  upstream: ["    elif n", "    elif c.kind.startswith('b'):\n        return s(c)\n    elif n"]
+  verdicts: conflict
+- case: an earlier bound now covers the fix's
+  old: *kinds
+  fix: ["    else", "    elif n > 4:\n        return own(c)\n    else"]
+  upstream: [n > 8, n > 2]
+  verdicts: conflict
+- case: an earlier test now takes the case that the fix adds to a branch
+  old: *kinds
+  fix: [n > 8, "n > 8 or c.kind == 'b'"]
+  upstream: ["== 'a'", "in ('a', 'b')"]
+  verdicts: conflict
+- {case: an earlier test takes another case, old: *kinds, fix: *kind_b, upstream: ["== 'a'", "in ('a', 'z')"], verdicts: unchanged, result: *kind_b}
+- {case: an earlier test of something else changes, old: *kinds, fix: *kind_b, upstream: [n > 8, n > 2], verdicts: merged, result: *kind_b}
+- case: an earlier test takes less
+  old: *kinds
+  fix: ["    else", "    elif n > 4:\n        return own(c)\n    else"]
+  upstream: [n > 8, n > 8 and c.big]
+  verdicts: merged
+  result: ["    else", "    elif n > 4:\n        return own(c)\n    else"]
+- case: the result that the fix indexes is now an object
+  old: &results |
+    class R:
+        def run(self, x):
+            out = self.raw(x)
+            self.count += 1
+            self.flush()
+            return out
+
+        def raw(self, x) -> Tuple[Logits, bool]:
+            return x.logits, True
+  fix: &indexed ["        self.flush", "        log(out[1])\n        self.flush"]
+  upstream: &an_object ["Tuple[Logits, bool]", Output, "x.logits, True", "Output(x.logits, True)"]
+  verdicts: conflict
+- case: the result that the fix unpacks has another length
+  old: *results
+  fix: ["        self.flush", "        a, b = self.raw(x)\n        self.flush"]
+  upstream: ["bool]", "bool, int]", "True", "True, 0"]
+  verdicts: conflict
+- case: the result that the fix indexes is typed more closely
+  old: *results
+  fix: *indexed
+  upstream: ["Tuple[Logits, bool]", "'tuple[Tensor, bool]'"]
+  verdicts: unchanged
+  result: *indexed
+- case: the fix only hands on a result of another type
+  old: *results
+  fix: &handed_on ["        self.flush", "        log(out)\n        self.flush"]
+  upstream: *an_object
+  verdicts: unchanged
+  result: *handed_on
+- case: an untyped function in another file returns a longer tuple
+  old: &pairs
+    pkg/m.py: "from pkg.n import sizes\n\n\ndef f(x):\n    p(x)\n    q(x)\n    return sizes(x)\n"
+    pkg/n.py: "def sizes(x):\n    return x.rows, x.columns\n"
+  fix: &second ["    q(x)", "    check(sizes(x)[1])\n    q(x)"]
+  upstream:
+    pkg/m.py: "from pkg.n import sizes\n\n\ndef f(x):\n    p(x)\n    q(x)\n    return sizes(x)\n"
+    pkg/n.py: "def sizes(x):\n    return x.batch, x.rows, x.columns\n"
+  verdicts: conflict
+- case: an untyped function in another file returns as much as before
+  old: *pairs
+  fix: *second
+  upstream:
+    pkg/m.py: "from pkg.n import sizes\n\n\ndef f(x):\n    p(x)\n    q(x)\n    return sizes(x)\n"
+    pkg/n.py: "def sizes(x):\n    return int(x.rows), x.columns\n"
+  verdicts: unchanged
+  result: *second

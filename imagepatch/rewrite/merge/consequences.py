@@ -11,10 +11,12 @@ from itertools import takewhile
 from imagepatch.formats import Carried
 from imagepatch.rewrite.check.safety_net import review
 from imagepatch.rewrite.merge.bindings import bound, meaning, named, parameters
+from imagepatch.rewrite.merge.branches import takers
 from imagepatch.rewrite.merge.effects import declared, declared_by
 from imagepatch.rewrite.merge.moves import Follower, Version
 from imagepatch.rewrite.merge.numbering import aliases, callee_name, calls_reaching, displaced
 from imagepatch.rewrite.merge.placing import GONE, Placed
+from imagepatch.rewrite.merge.returns import reshaped
 from imagepatch.rewrite.merge.statements import Statement, outline
 from imagepatch.rewrite.merge.writing import assembled, without_overlaps
 from imagepatch.rewrite.results import Finding
@@ -32,7 +34,7 @@ def check_merged(
     """Makes conflicts of them. An import that the fix's code needs is added instead, and returned."""
     checker = _Checker(placed, follower, fixed, whole_files)
     checker.leave_out_imports()
-    for check in (checker.lost_by, checker.rebound_by, checker.renumbered_by):
+    for check in (checker.lost_by, checker.rebound_by, checker.renumbered_by, checker.defeated_by):
         carried = [each for each in placed if each.verdict in _CARRIED and each.added]
         for each, reason in [(each, next(check(each), "")) for each in carried]:
             if reason:
@@ -69,6 +71,16 @@ class _Checker:
         start = _once_merged(change.start, takewhile(lambda each: each is not change, self._edits(file)))
         there = (x for x in self._merged(file).root.walk() if start <= x.start < start + len(change.text))
         return dict(zip((x for each in change.added for x in (each, *each.walk())), there, strict=False))
+
+    def defeated_by(self, change: Placed) -> Iterator[str]:
+        """The fix's branches must keep their cases, and the results that it takes apart their shape."""
+        is_placed = change in self._edits(change.target.file)
+        pairs = self._once_placed(change) if is_placed else {}
+        for own in (x for each in change.added for x in (each, *each.walk())):
+            for test in takers(own, pairs.get(own, own), change.replaced):
+                yield f"upstream first tests `{test}`, which may take the cases of the fix's branch"
+            for name in reshaped(own, change.replaced, change.file, self._follower):
+                yield f"it takes apart the result of `{name}`, to which upstream has given another type"
 
     def renumbered_by(self, change: Placed) -> Iterator[str]:
         """An enum member must keep a value of its own, and a new call must reach the same parameters."""

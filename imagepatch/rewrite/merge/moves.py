@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import PurePosixPath
 from typing import Protocol
 
@@ -106,6 +106,15 @@ class Follower:
 
     def new_files_with(self, file: str, name: str) -> list[Version]:
         return [self.new(each) for each in dict.fromkeys((file, *self._new.search(file, name)))]
+
+    def only_function(self, file: str, name: str) -> Statement | None:
+        """The old release's one function of this name, in this file or else in its package."""
+        for files in ([file], self._old.search(file, f"def {name}(")):
+            homes = list(islice((x for x in map(self.old, files) if f"def {name}(" in x.text), 2))
+            if homes:
+                found = [x for each in homes for x in self.root(each).walk() if x.name == name]
+                return found[0] if len(found) == 1 else None
+        return None
 
     def lost_folder(self, file: str) -> str | None:
         """One around it that only the old release has. Nothing would look for the file there."""

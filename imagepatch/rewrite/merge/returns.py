@@ -1,0 +1,90 @@
+"""Results that the fix takes apart, of functions that now return something of another shape."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from imagepatch.rewrite.merge.moves import Follower
+from imagepatch.rewrite.merge.statements import Statement
+from imagepatch.rewrite.syntax.names import Function, last_name
+
+
+def reshaped(own: Statement, replaced: Iterable[Statement], file: str, follower: Follower) -> Iterator[str]:
+    """The names of those functions, for one statement of the fix."""
+    released = {ast.unparse(x) for each in replaced for x in _taken_apart(each)}
+    values = (x for x in _taken_apart(own) if ast.unparse(x) not in released)
+    for name in dict.fromkeys(callee for value in values for callee in _callees(value, own)):
+        old = follower.only_function(file, name)
+        if old and (new := follower.partner(old)):
+            before, after = _shapes(old, new), _shapes(new, old)
+            if before and after and not any(_may_be_one(a, b) for a in before for b in after):
+                yield name
+
+
+def _may_be_one(first: str, second: str) -> bool:
+    """A tuple whose length is not stated may have any."""
+    return first == second or first.startswith(f"{second} ") or second.startswith(f"{first} ")
+
+
+def _nodes(statement: Statement) -> Iterable[ast.AST]:
+    return ast.walk(statement.tree) if statement.tree else ()
+
+
+def _taken_apart(statement: Statement) -> Iterator[ast.expr]:
+    """The values that it indexes, unpacks or asks for an attribute."""
+    for node in _nodes(statement):
+        match node:
+            case ast.Subscript(value) | ast.Attribute(value) | ast.Starred(value):
+                yield value
+            case ast.Assign([ast.Tuple() | ast.List()], value):
+                yield value
+
+
+def _callees(value: ast.expr, at: Statement) -> Iterator[str]:
+    """What was called for it, here or where its function last assigned it."""
+    if isinstance(value, ast.Name) and at.scope.keyword == "def":
+        above = (x for x in at.scope.walk(into_definitions=False) if x.start < at.start)
+        assigned = [
+            node.value
+            for each in above
+            if value.id in each.text
+            for node in _nodes(each)
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == value.id
+        ]
+        value = assigned[-1] if assigned else value
+    value = value.value if isinstance(value, ast.Await) else value
+    if isinstance(value, ast.Call) and (name := last_name(value)):
+        yield name
+
+
+def _shapes(function: Statement, other: Statement) -> set[str]:
+    """By its annotation if both versions have one, and else by the values that it spells out."""
+    own, others = (
+        next((x.returns for x in _nodes(each) if isinstance(x, Function)), None) for each in (function, other)
+    )
+    if own and others:
+        return set(_annotated(own)) - {"", "any"}
+    nodes = (x for each in function.walk(into_definitions=False) for x in _nodes(each))
+    values = [x.value for x in nodes if isinstance(x, ast.Return)]
+    shapes = {f"tuple of {len(x.elts)}" for x in values if isinstance(x, ast.Tuple)}
+    shapes |= {"dict" for x in values if isinstance(x, ast.Dict)}
+    return shapes | {last_name(x) for x in values if isinstance(x, ast.Call) and last_name(x)[:1].isupper()}
+
+
+def _annotated(node: ast.expr) -> Iterator[str]:
+    """The outermost type of each alternative. `Tuple` and `tuple` are one."""
+    match node:
+        case ast.Constant(str(text)):
+            with suppress(SyntaxError, ValueError):
+                yield from _annotated(ast.parse(text, mode="eval").body)
+        case ast.BinOp(left, _, right):
+            yield from (*_annotated(left), *_annotated(right))
+        case ast.Subscript(outer, inner):
+            name, parts = last_name(outer).lower(), getattr(inner, "elts", [inner])
+            if name in ("optional", "union"):
+                yield from (x for each in parts for x in _annotated(each))
+            else:
+                is_counted = name == "tuple" and "..." not in map(ast.unparse, parts)
+                yield f"tuple of {len(parts)}" if is_counted else name
+        case _:
+            yield last_name(node).lower()
