@@ -6,7 +6,7 @@ from imagepatch.rewrite.check.safety_net import review, same_tree
 from imagepatch.rewrite.diff.hunks import apply_hunks
 from imagepatch.rewrite.diff.lines import differences, excerpt_of, shared_ends, split_lines
 from imagepatch.rewrite.diff.unified import FileDiff, diff_bytes, parse_diff, unified_diff
-from imagepatch.rewrite.editing import apply_edit, load_codemods, validate
+from imagepatch.rewrite.editing import apply_diff, apply_edit, load_codemods, validate
 from imagepatch.rewrite.edits import (
     ANYWHERE,
     AddImport,
@@ -84,6 +84,7 @@ __all__ = [
     "Token",
     "Where",
     "among",
+    "apply_diff",
     "apply_edit",
     "apply_hunks",
     "changed",

@@ -8,9 +8,11 @@ from imagepatch.rewrite.check.assertions import validate_assertion
 from imagepatch.rewrite.check.confirm import confirm
 from imagepatch.rewrite.check.drift import why_drifted, why_mismatched
 from imagepatch.rewrite.check.hygiene import check_hygiene
-from imagepatch.rewrite.check.idle import why_idle
+from imagepatch.rewrite.check.idle import why_idle, why_lines_idle
 from imagepatch.rewrite.check.intended import intended_tree
 from imagepatch.rewrite.codemods.user import check_codemod, run_codemod
+from imagepatch.rewrite.diff.hunks import apply_hunks
+from imagepatch.rewrite.diff.model import FileDiff
 from imagepatch.rewrite.edits import (
     AddImport,
     Assertion,
@@ -54,8 +56,22 @@ def apply_edit(edit: SourceEdit, source: bytes, path: str) -> EditResult:
     if isinstance(edit, Codemod):
         return run_codemod(edit, source, path)
     if isinstance(edit, ReplaceText):
-        return replace_text(edit, source, path)
+        return _unless_idle(replace_text(edit, source, path), path)
     return _applied(edit, source, posixpath.basename(path))
+
+
+def apply_diff(diff: FileDiff, source: bytes, path: str) -> EditResult:
+    return _unless_idle(apply_hunks(diff, source, path), path)
+
+
+def _unless_idle(result: EditResult, path: str) -> EditResult:
+    if (
+        result.done_lines
+        and path.endswith(".py")
+        and (finding := why_lines_idle(result.source, result.done_lines))
+    ):
+        return EditResult(Outcome.REJECTED, result.source, finding=finding)
+    return result
 
 
 @remembered

@@ -49,7 +49,8 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
     if not to_do:
         done = _places_done(new, source, path)
         if len(done) == edit.count:
-            return EditResult(Outcome.PRESENT, source, numbers(done))
+            changed = (first + each for first in numbers(done) for each in range(len(split_lines(new))))
+            return EditResult(Outcome.PRESENT, source, numbers(done), done_lines=tuple(changed))
         message = f"no `{_brief(edit.old)}` to change in {path}"
         return failure(Outcome.DRIFTED, message, _drift_hint(old, source, done), "new text", done)
     # Overlapping places are in doubt unless reading from either end picks the same ones.

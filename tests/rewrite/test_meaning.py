@@ -10,6 +10,7 @@ from imagepatch.rewrite import review
 from tests.plan.trees import A, built, outcomes, plan, recipe, tree
 from tests.rewrite.engine import run
 
+HEADERS = "--- a/lib/a.py\n+++ b/lib/a.py\n"
 TRY = "try: a\nexcept Exception: b\n"
 GETENV = "from os import getenv\n_old = getenv\ndef getenv(k): return _old(k)\n"
 
@@ -171,3 +172,35 @@ def test_a_name_can_be_declared(word, edit, before, after):
 
     edit = {key: value.replace("WORD", word) for key, value in edit.items()}
     assert run([edit], source(before)).source == source(after)
+
+
+@pytest.mark.parametrize("kind", ["replace", "text", "patch"])
+@pytest.mark.parametrize(
+    ("above", "below", "outcome"),
+    [
+        ("    return 0\n", "", "rejected"),
+        ("    if x:\n        raise KeyError\n    else:\n        return 0\n", "", "rejected"),
+        ("", "\n\ndef f(x):\n    return 0\n", "rejected"),
+        ("    if x:\n        return 0\n", "", "present"),
+        ("", "\n\ng = f\n\n\ndef f(x):\n    return g(x)\n", "present"),
+    ],
+)
+def test_no_kind_of_edit_is_present_in_code_that_can_never_run(tmp_path, kind, above, below, outcome):
+    diff = HEADERS + "@@ -2,3 +2,3 @@\n     x.a()\n-    x.old()\n+    x.new()\n     x.b()\n"
+    (tmp_path / "fix.diff").write_text(diff)
+    edit = (
+        {"patch": "fix.diff"}
+        if kind == "patch"
+        else {"file": "lib/a.py", **replace("x.old()", "x.new()", kind)}
+    )
+    source = f"def f(x):\n{above}    x.a()\n    x.new()\n    x.b()\n{below}"
+    planned = plan(tree(source), recipe(edit, beside=tmp_path))
+    assert [each.outcome for each in planned.reports] == [outcome]
+    assert outcome == "present" or "can never run" in planned.error().message
+
+
+def test_a_diff_that_works_is_present_though_a_part_of_it_is_dead(tmp_path):
+    diff = HEADERS + "@@ -1,2 +1,5 @@\n def f(x):\n+    x.a()\n+    return 0\n+    x.b()\n     x.c()\n"
+    (tmp_path / "fix.diff").write_text(diff)
+    source = "def f(x):\n    x.a()\n    return 0\n    x.b()\n    x.c()\n"
+    assert outcomes(tree(source), recipe({"patch": "fix.diff"}, beside=tmp_path)) == ["present"]

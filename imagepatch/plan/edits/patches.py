@@ -12,7 +12,7 @@ from imagepatch.plan.edits.diff_paths import chosen_diffs, new_home, runs_beside
 from imagepatch.plan.workspace import PlannedFile, RecipeFiles
 from imagepatch.python_env import Ambiguous, Found, Missing
 from imagepatch.recipe import Folder, Patch, Recipe, Step, Write
-from imagepatch.rewrite import EditResult, FileDiff, Finding, apply_hunks
+from imagepatch.rewrite import EditResult, FileDiff, Finding, apply_diff, apply_hunks
 from imagepatch.support import Kind, real_path, sha256
 
 
@@ -232,4 +232,4 @@ def _sources_first(diffs: Sequence[FileDiff]) -> list[FileDiff]:
 
 def _hunks(diff: FileDiff, file: PlannedFile, without_hunks: Outcome) -> EditResult:
     content = file.after or b""
-    return apply_hunks(diff, content, file.path) if diff.hunks else EditResult(without_hunks, content)
+    return apply_diff(diff, content, file.path) if diff.hunks else EditResult(without_hunks, content)

@@ -25,6 +25,7 @@ from imagepatch.rewrite import (
     Replace,
     ReplaceText,
     SourceEdit,
+    apply_diff,
     apply_edit,
     apply_hunks,
 )
@@ -141,7 +142,7 @@ def _results(step: Step, file: PlannedFile, content: bytes | None) -> Iterator[E
     edit = step.edit
     if isinstance(edit, Patch):
         diffs = (diff for diff in edit.diffs if diff.hunks and diff.path == file.file)
-        yield from (apply_hunks(diff, content or b"", file.path) for diff in diffs)
+        yield from (apply_diff(diff, content or b"", file.path) for diff in diffs)
     elif file.file not in step.files or isinstance(edit, Codemod | Folder | SetMode | PackageEdit):
         return
     elif isinstance(edit, Remove):

@@ -37,6 +37,11 @@ class Fault(NamedTuple):
         return " ".join(filter(None, (self.kind, self.name, self.scope and f"in {self.scope}")))
 
 
+def blocks_of(node: Any) -> list[Any]:
+    """The statements, handlers and cases right within it."""
+    return [each for name in _BLOCKS for each in getattr(node, name, ())]
+
+
 def definitions_in(owner: Any, prefix: str = "") -> Iterator[tuple[str, Definition]]:
     """The functions and classes at any depth, by dotted name, from the outside in."""
     stack = [owner]
@@ -46,7 +51,7 @@ def definitions_in(owner: Any, prefix: str = "") -> Iterator[tuple[str, Definiti
             yield prefix + node.name, node
             yield from definitions_in(node, f"{prefix}{node.name}.")
         else:
-            stack += reversed([each for name in _BLOCKS for each in getattr(node, name, ())])
+            stack += reversed(blocks_of(node))
 
 
 @dataclass

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal, Self
 
 from imagepatch.support import is_selected
@@ -44,6 +45,12 @@ class Hunk:
     @cached_property
     def context_above(self) -> int:
         return next(number for number, (tag, _) in enumerate(self.lines) if tag != " ")
+
+    @property
+    def changed_lines(self) -> list[int]:
+        """Counted from 1 in `new`. A removed line has the number of the one that follows it."""
+        numbers = accumulate((tag != "-" for tag, _ in self.lines), initial=1)
+        return [number for number, (tag, _) in zip(numbers, self.lines, strict=False) if tag != " "]
 
     def reversed(self) -> Self:
         lines = tuple((_OPPOSITE[tag], line) for tag, line in self.lines)

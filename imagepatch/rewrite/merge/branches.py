@@ -72,5 +72,5 @@ def _subjects(node: ast.AST) -> Iterator[str]:
     else:
         callee = getattr(node, "func", None)
         for part in parts_of(node):
-            for each in parts_of(part) if part is callee else [part]:
+            for each in parts_of(part) if callee and part is callee else [part]:
                 yield from _subjects(each)
