@@ -527,3 +527,32 @@
     pkg/n.py: "def sizes(x):\n    return int(x.rows), x.columns\n"
   verdicts: unchanged
   result: *second
+- case: the fix passes a keyword that is gone
+  old: &syncing |
+    class R:
+        def run(self, x):
+            p(x)
+            q(x)
+            return x
+
+        def sync(self, x, wait=False):
+            return flush(x, self.stream, self.device)
+  fix: &syncs ["        q(x)", "        self.sync(x, wait=True)\n        q(x)"]
+  upstream: [wait=False, block=False]
+  verdicts: conflict
+- {case: the fix lacks an argument that is now required, old: *syncing, fix: *syncs, upstream: ["x, wait", "x, group, wait"], verdicts: conflict}
+- {case: the fix lacks a keyword that is now required, old: *syncing, fix: *syncs, upstream: [wait=False, "wait=False, *, group"], verdicts: conflict}
+- case: the fix's argument now goes to a parameter that was put before its own
+  old: *syncing
+  fix: ["        q(x)", "        self.sync(x, True)\n        q(x)"]
+  upstream: ["x, wait", "x, group=None, wait"]
+  verdicts: conflict
+- {case: the fix's callee gains an option, old: *syncing, fix: *syncs, upstream: ["x, wait", "x, group=None, wait"], verdicts: unchanged, result: *syncs}
+- {case: the fix's callee takes any keyword, old: *syncing, fix: *syncs, upstream: [wait=False, "**options"], verdicts: unchanged, result: *syncs}
+- {case: the fix's callee renames what it gets by position, old: *syncing, fix: *syncs, upstream: ["x, wait", "t, wait", "flush(x", "flush(t"], verdicts: unchanged, result: *syncs}
+- case: the fix calls a namesake of the changed function
+  old: *syncing
+  fix: &other_sync ["        q(x)", "        x.sync()\n        q(x)"]
+  upstream: [wait=False, "group, wait=False"]
+  verdicts: unchanged
+  result: *other_sync

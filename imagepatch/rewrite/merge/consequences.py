@@ -12,11 +12,11 @@ from imagepatch.formats import Carried
 from imagepatch.rewrite.check.safety_net import review
 from imagepatch.rewrite.merge.bindings import bound, meaning, named, parameters
 from imagepatch.rewrite.merge.branches import takers
+from imagepatch.rewrite.merge.callees import broken_calls
 from imagepatch.rewrite.merge.effects import declared, declared_by
 from imagepatch.rewrite.merge.moves import Follower, Version
 from imagepatch.rewrite.merge.numbering import aliases, callee_name, calls_reaching, displaced
 from imagepatch.rewrite.merge.placing import GONE, Placed
-from imagepatch.rewrite.merge.returns import reshaped
 from imagepatch.rewrite.merge.statements import Statement, outline
 from imagepatch.rewrite.merge.writing import assembled, without_overlaps
 from imagepatch.rewrite.results import Finding
@@ -73,14 +73,13 @@ class _Checker:
         return dict(zip((x for each in change.added for x in (each, *each.walk())), there, strict=False))
 
     def defeated_by(self, change: Placed) -> Iterator[str]:
-        """The fix's branches must keep their cases, and the results that it takes apart their shape."""
-        is_placed = change in self._edits(change.target.file)
-        pairs = self._once_placed(change) if is_placed else {}
+        """The fix's branches must keep their cases, and its calls must fit what they call."""
+        pairs = self._once_placed(change) if change in self._edits(change.target.file) else {}
         for own in (x for each in change.added for x in (each, *each.walk())):
-            for test in takers(own, pairs.get(own, own), change.replaced):
+            merged = pairs.get(own, own)
+            for test in takers(own, merged, change.replaced):
                 yield f"upstream first tests `{test}`, which may take the cases of the fix's branch"
-            for name in reshaped(own, change.replaced, change.file, self._follower):
-                yield f"it takes apart the result of `{name}`, to which upstream has given another type"
+            yield from broken_calls(own, merged, change.replaced, change.file, self._follower)
 
     def renumbered_by(self, change: Placed) -> Iterator[str]:
         """An enum member must keep a value of its own, and a new call must reach the same parameters."""

@@ -72,6 +72,7 @@ class Follower:
         self.new = cache(lambda file: Version(file, new.read(file)))
         self.partner = cache(self._partner)
         self.new_home = cache(self._new_home)
+        self.only_function = cache(self._only_function)
         self._helpers_of = cache(self._new_helpers_of)
         self._within = cache(partners_within)
 
@@ -107,7 +108,7 @@ class Follower:
     def new_files_with(self, file: str, name: str) -> list[Version]:
         return [self.new(each) for each in dict.fromkeys((file, *self._new.search(file, name)))]
 
-    def only_function(self, file: str, name: str) -> Statement | None:
+    def _only_function(self, file: str, name: str) -> Statement | None:
         """The old release's one function of this name, in this file or else in its package."""
         for files in ([file], self._old.search(file, f"def {name}(")):
             homes = list(islice((x for x in map(self.old, files) if f"def {name}(" in x.text), 2))

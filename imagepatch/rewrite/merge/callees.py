@@ -1,24 +1,64 @@
-"""Results that the fix takes apart, of functions that now return something of another shape."""
+"""Functions that the fix calls, and that upstream has given other parameters or another result."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from imagepatch.rewrite.merge.moves import Follower
 from imagepatch.rewrite.merge.statements import Statement
-from imagepatch.rewrite.syntax.names import Function, last_name
+from imagepatch.rewrite.syntax.names import Function, last_name, positional_parameters
 
 
-def reshaped(own: Statement, replaced: Iterable[Statement], file: str, follower: Follower) -> Iterator[str]:
-    """The names of those functions, for one statement of the fix."""
+def broken_calls(
+    own: Statement, merged: Statement, replaced: Sequence[Statement], file: str, follower: Follower
+) -> Iterator[str]:
+    """Why one statement of the fix no longer fits them."""
+
+    def versions(name: str) -> Iterator[tuple[Statement, Statement]]:
+        old = follower.only_function(file, name)
+        if old and (new := follower.partner(old)) and new.whole_text != old.whole_text:
+            yield old, new
+
     released = {ast.unparse(x) for each in replaced for x in _taken_apart(each)}
     values = (x for x in _taken_apart(own) if ast.unparse(x) not in released)
     for name in dict.fromkeys(callee for value in values for callee in _callees(value, own)):
-        old = follower.only_function(file, name)
-        if old and (new := follower.partner(old)):
+        for old, new in versions(name):
             before, after = _shapes(old, new), _shapes(new, old)
             if before and after and not any(_may_be_one(a, b) for a in before for b in after):
-                yield name
+                yield f"it takes apart the result of `{name}`, to which upstream has given another type"
+    # Where the merge has changed a call, upstream has mended it.
+    kept = set(map(ast.dump, _calls(merged)))
+    for call in (each for each in _calls(own) if ast.dump(each) in kept):
+        for old, new in versions(last_name(call)):
+            if _is_unfit_now(call, _head(old), _head(new)):
+                yield f"it calls `{old.name}`, to which upstream has given other parameters"
+
+
+def _calls(statement: Statement) -> Iterator[ast.Call]:
+    return (x for x in _nodes(statement) if isinstance(x, ast.Call) and last_name(x))
+
+
+def _head(function: Statement) -> Function | None:
+    return next((x for x in _nodes(function) if isinstance(x, Function)), None)
+
+
+def _is_unfit_now(call: ast.Call, old: Function | None, new: Function | None) -> bool:
+    """A call that did not fit before is one of a namesake, or of a function that the fix changes too."""
+    if not (old and new and _fits(call, old)):
+        return False
+    before, after = map(positional_parameters, (old, new))
+    is_shifted = any(x in after and after.index(x) != at for at, x in enumerate(before[: len(call.args)]))
+    return is_shifted or not _fits(call, new)
+
+
+def _fits(call: ast.Call, function: Function) -> bool:
+    has, by_position, given = function.args, positional_parameters(function), {x.arg for x in call.keywords}
+    required = by_position[: len(by_position) - len(has.defaults)][len(call.args) :]
+    required += [x.arg for x, default in zip(has.kwonlyargs, has.kw_defaults, strict=True) if not default]
+    is_open = None in given or any(isinstance(x, ast.Starred) for x in call.args)
+    known = {None, *by_position[len(call.args) :], *(x.arg for x in has.kwonlyargs)}
+    takes_all = (has.kwarg or given <= known) and (has.vararg or len(call.args) <= len(by_position))
+    return bool(takes_all) and (is_open or given >= set(required))
 
 
 def _may_be_one(first: str, second: str) -> bool:
@@ -59,9 +99,7 @@ def _callees(value: ast.expr, at: Statement) -> Iterator[str]:
 
 def _shapes(function: Statement, other: Statement) -> set[str]:
     """By its annotation if both versions have one, and else by the values that it spells out."""
-    own, others = (
-        next((x.returns for x in _nodes(each) if isinstance(x, Function)), None) for each in (function, other)
-    )
+    own, others = (head and head.returns for head in map(_head, (function, other)))
     if own and others:
         return set(_annotated(own)) - {"", "any"}
     nodes = (x for each in function.walk(into_definitions=False) for x in _nodes(each))
