@@ -21,7 +21,11 @@ from imagepatch.recipe import Node, load_recipes
 _MAY_DEPLOY = re.compile(r"(?i)image|kind|services|include|resources|bases|components")
 _COMPOSE_KEY = re.compile(r"version|name|include|services|networks|volumes|secrets|configs|models|x-.*")
 _FILE_NAME = re.compile(r"(?i).*\.(ya?ml(\.[\w.-]+)?|json|container)|Kustomization")
-_SPARE_COPY = re.compile(r"(?i)\.ya?ml\.(.*\.)?(bak|backup|old|orig|rej|tmp|example|sample|dist|disabled)\b")
+# Spare copies, samples, and what is no longer YAML.
+_NOT_DEPLOYED = re.compile(
+    r"(?i)\.ya?ml\.(.*\.)?(bak|backup|old|orig|rej|save|tmp|sw.|rpm\w+|dpkg-\w+|\d|example|sample|dist|disabled"
+    r"|gpg|enc|age|sig|gz|xz|zst|zip|md|patch|diff)[\d._-]*$"
+)
 
 
 class Fleet(NamedTuple):
@@ -81,7 +85,7 @@ def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
     for path in (each for each in found if not each.name.startswith(".") and each.name not in passed_over):
         if path.is_dir():
             yield from () if path.resolve() in seen else _files_in(path, seen)
-        elif _FILE_NAME.fullmatch(path.name) and not _SPARE_COPY.search(path.name):
+        elif _FILE_NAME.fullmatch(path.name) and not _NOT_DEPLOYED.search(path.name):
             yield from [path] if path.is_file() or path.is_symlink() else []
 
 

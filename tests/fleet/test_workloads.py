@@ -509,15 +509,17 @@ def test_a_folder():
 
 
 def test_a_folders_yaml_may_have_any_further_ending_but_a_spare_copys():
+    spare = [".bak", ".bak_20240101", ".prod.ORIG", ".example", "~", ".1", ".dpkg-old", ".gpg", ".md", ".swp"]
     write(
         {
             "compose.yml.prod": "services: {prod: {image: p}}",
             "web.yaml.in": deployment("web", main="w"),
             "job.yml.erb": "<% if a %>\nkind: Job\n<% end %>",
-            **{f"old.yaml{x}": deployment("old", main="o") for x in (".bak", ".prod.ORIG", ".example", "~")},
+            "eu.yaml.old-cluster.example.com": deployment("eu", main="e"),
+            **{f"old.yaml{x}": deployment("old", main="o") for x in spare},
         }
     )
-    assert images_of(".") == {"prod": "p", "web": "w", "job.yml.erb": None}
+    assert images_of(".") == {"prod": "p", "web": "w", "eu": "e", "job.yml.erb": None}
 
 
 @pytest.mark.parametrize(
