@@ -23,11 +23,6 @@ _PLAIN_VALUE = re.compile(
     r"|true|false|yes|off|all|none|auto|host|cpu|cuda|debug|info|warning|error"
 )
 _NAMED_PART = re.compile(r"""(?<![\w-])([\w-]+)["' =:]+(?=([^\s"',&-][^\s"',&]*))""")
-# A variable, a command's output, a path, a subcommand as in `hf auth login`, and a header's scheme.
-_NO_SECRET_IN_COMMAND = re.compile(
-    r"""\$\([^)]*\)|\$\{[^}]*\}|\$\w+|(?<![^\s="'])/\S*|(?<!\S)(auth|secrets?|tokens?|keys?)(?= [a-z])"""
-    r"|(?<=[Aa]uthorization: )[A-Za-z]+ "
-)
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/@]+)@")
 
 
@@ -35,11 +30,6 @@ def _secrets_within(value: str) -> list[str]:
     """A server that is given `--api-key K`, `Bearer K` or a URL with a password may log that part alone."""
     named = [part for name, part in _NAMED_PART.findall(value) if _SECRET_NAME.search(name)]
     return [part for part in named + _URL_PASSWORD.findall(value) if not _PLAIN_VALUE.fullmatch(part)]
-
-
-def has_secret_argument(command: str) -> bool:
-    """Whether a command line spells one out, and does not take it from a variable or a file."""
-    return bool(_secrets_within(_NO_SECRET_IN_COMMAND.sub("0", command)))
 
 
 def _is_plain_use(name: str, place: str) -> bool:

@@ -152,8 +152,13 @@ def test_a_secret_that_would_stand_in_the_job_is_refused(error_of, place, name, 
     [
         lambda x: {"args": ["download", "--token", x]},
         lambda x: {"command": ["sh", "-c", f"HF_TOKEN={x} hf download org/model"]},
-        lambda x: {"command": ["git", "clone", f"https://me:{x}@localhost/weights"]},
+        lambda x: {"command": ["git", "clone", f"https://x-access-token:{x}@localhost/weights"]},
         lambda x: {"args": ["-H", f"Authorization: Bearer {x}"]},
+        lambda x: {"args": [f'X=$(curl -H "Authorization: token {x}" localhost)']},
+        lambda x: {"args": ["--api-key", "${KEY:-" + x + "}"]},
+        lambda x: {"args": ["curl", "-u", f"admin:{x}"]},
+        lambda x: {"args": [f"snapshot_download('org/model', token='{x}')"]},
+        lambda x: {"startupProbe": {"httpGet": {"httpHeaders": [{"name": "Auth", "value": f"Bearer {x}"}]}}},
         lambda x: {"lifecycle": {"postStart": {"exec": {"command": ["login", f"--password={x}"]}}}},
     ],
 )
@@ -171,6 +176,10 @@ def test_a_secret_in_a_command_of_the_template_is_refused(error_of, part):
         "gcloud auth activate-service-account --key-file=/run/keys/site.json",
         'hf download --token "$HF_TOKEN" --max-token 4096 org/model',
         "TOKEN=$(cat /run/keys/token) fetch --password ${PASSWORD} --no-auth --into weights",
+        "snapshot_download('org/model', token=os.environ['HF_TOKEN'])",
+        "echo HF_TOKEN missing; until nc -z auth-service 8080; do pip install google-auth requests; done",
+        "aws s3api get-object --key models/llama.tar; az login --auth-mode login",
+        "docker login --password-stdin localhost:5000; curl http://localhost:8080/ready",
     ],
 )
 def test_a_command_may_refer_to_a_secret(error_of, line):
@@ -186,6 +195,12 @@ def test_a_secret_variable_is_not_repeated_elsewhere_in_the_template(error_of):
     assert "hf_abcdef" not in message
 
     template["metadata"] = {"annotations": {"vault.hashicorp.com/agent-inject-secret-hf": "secret/data/hf"}}
+    assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=template)
+
+
+def test_the_path_of_a_secret_may_be_repeated(error_of):
+    template = with_env([{"name": "SECRETS_DIR", "value": "/vault/secrets"}], "own")
+    template["metadata"] = {"annotations": {"vault.hashicorp.com/secret-volume-path": "/vault/secrets"}}
     assert NO_KUBECTL in error_of(*ON_CLUSTER, exits=3, template=template)
 
 

@@ -10,7 +10,7 @@ import msgspec
 import yaml
 
 from imagepatch.errors import UsageError
-from imagepatch.proof.variables import Variables, has_secret_argument
+from imagepatch.proof.variables import Variables
 from imagepatch.recipe import MAX_RECIPE_BYTES, compose_all, read_text
 
 _MAX_NODES = 20_000
@@ -18,6 +18,13 @@ _GPU_RESOURCE = re.compile(r".+/(gpu|gpu\.shared|mig-.+)")
 _REFERENCE = re.compile(r"\$\([\w.-]+\)")
 # It repeats the whole template, with the values of secret variables.
 _KUBECTLS_COPY = "kubectl.kubernetes.io/last-applied-configuration"
+_SECRET_WORD = r"(?i:token|password|passwd|client[-_]secret|(api|access|secret)[-_]?key)"
+# Narrower than what is masked, as it refuses. A path or a `$` is only a way to the secret.
+_SPELLED_SECRET = re.compile(
+    rf"""(--[\w-]*{_SECRET_WORD}[= ]|\b(?=[A-Z_]+=)\w*{_SECRET_WORD}=|{_SECRET_WORD}=(?=["'])"""
+    r"""|Bearer |Authorization: \w+ |://[^\s/:@]*:(?=[^\s/]+@)|curl .*-u [^\s:]+:)"""
+    r"""["']?(\$\{\w+:-)?[^\s"'$/{-][^\s"'$]{5}"""
+)
 _BY_REFERENCE = "by `valueFrom`, with `secretKeyRef`, or with `configMapKeyRef` if it is no secret"
 _SHAPE = "Write a Pod, a PodTemplate or a Job with only what is your site's own."
 _SIDECAR = (
@@ -170,21 +177,26 @@ def _secrets_bound_for_the_job(template: Template) -> Iterator[str]:
 
 def _texts_with_secrets(template: Template) -> Iterator[str]:
     """Annotations often name a secret, so there only the value of a secret variable counts."""
-    known = [value for name, value in template.written_env().items() if Variables({}).is_secret(name, value)]
+    written = template.written_env().items()
+    known = [value for name, value in written if Variables({}).is_secret(name, value) and value[:1] != "/"]
     for name, text in template.annotations.items():
         if any(value in text for value in known):
             yield f"the annotation {name}"
     for container in ({"name": "proof"} | template.container, *template.spec.get("initContainers", ())):
         line = " ".join(_command_words(container))
-        if any(value in line for value in known) or has_secret_argument(line):
+        if any(value in line for value in known) or _SPELLED_SECRET.search(line):
             yield f"a command of the container {container.get('name')}"
 
 
 def _command_words(part: Any) -> Iterator[str]:
     """Its own, and those of its hooks and probes."""
     for key, value in part.items() if isinstance(part, dict) else ():
-        is_command = key in ("command", "args") and isinstance(value, list)
-        yield from map(str, value) if is_command else _command_words(value)
+        if key == "httpHeaders" and isinstance(value, list):
+            yield from (f"{x.get('name')}: {x.get('value')}" for x in value if isinstance(x, dict))
+        elif key in ("command", "args") and isinstance(value, list):
+            yield from map(str, value)
+        else:
+            yield from _command_words(value)
 
 
 def _outer_and_pod(document: Any) -> tuple[_Metadata, Any]:
