@@ -36,8 +36,8 @@ class EditResult:
     finding: Finding | None = None
     not_run: tuple[str, ...] = ()
     """Each check that could not be made, with the reason."""
-    done_lines: tuple[int, ...] = ()
-    """For a `text` or a diff that is `present`: every line that it would have changed."""
+    done_lines: tuple[tuple[int, ...], ...] = ()
+    """Where `present`: the new lines of a `text`, or of each hunk of a diff."""
 
 
 @dataclass(frozen=True)

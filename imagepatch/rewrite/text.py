@@ -6,7 +6,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from imagepatch.formats import Outcome
-from imagepatch.rewrite.diff.lines import excerpt_of, nearest_passage, split_lines
+from imagepatch.rewrite.diff.lines import differences, excerpt_of, nearest_passage, split_lines
 from imagepatch.rewrite.edits import EditError, ReplaceText
 from imagepatch.rewrite.results import EditResult, Finding, RefusalError
 from imagepatch.rewrite.syntax.fragments import parse_on_host
@@ -49,8 +49,10 @@ def replace_text(edit: ReplaceText, source: bytes, path: str) -> EditResult:
     if not to_do:
         done = _places_done(new, source, path)
         if len(done) == edit.count:
-            changed = (first + each for first in numbers(done) for each in range(len(split_lines(new))))
-            return EditResult(Outcome.PRESENT, source, numbers(done), done_lines=tuple(changed))
+            gaps = differences(split_lines(old), split_lines(new))
+            added = [each for gap in gaps for each in range(gap.new_start, gap.new_end)]
+            done_lines = tuple(first + each for first in numbers(done) for each in added)
+            return EditResult(Outcome.PRESENT, source, numbers(done), done_lines=(done_lines,))
         message = f"no `{_brief(edit.old)}` to change in {path}"
         return failure(Outcome.DRIFTED, message, _drift_hint(old, source, done), "new text", done)
     # Overlapping places are in doubt unless reading from either end picks the same ones.

@@ -204,3 +204,26 @@ def test_a_diff_that_works_is_present_though_a_part_of_it_is_dead(tmp_path):
     (tmp_path / "fix.diff").write_text(diff)
     source = "def f(x):\n    x.a()\n    return 0\n    x.b()\n    x.c()\n"
     assert outcomes(tree(source), recipe({"patch": "fix.diff"}, beside=tmp_path)) == ["present"]
+
+
+def test_a_live_import_does_not_vouch_for_a_dead_hunk(tmp_path):
+    hunks = (
+        "@@ -1,1 +1,2 @@\n+import re\n import os\n@@ -4,2 +5,2 @@\n     x.a()\n-    x.old()\n+    x.new(re)\n"
+    )
+    (tmp_path / "fix.diff").write_text(HEADERS + hunks)
+    fix, source = (
+        recipe({"patch": "fix.diff"}, beside=tmp_path),
+        "import re\nimport os\ndef f(x):\n    {}\n    x.a()\n    x.new(re)\n",
+    )
+    assert outcomes(tree(source.format("pass")), fix) == ["present"]
+    assert "can never run" in plan(tree(source.format("return")), fix).error().message
+
+
+def test_the_unchanged_lines_of_a_text_do_not_vouch_for_the_changed_one():
+    edit = {"file": "lib/a.py", "text": "return 0\n    x.old()", "with": "return 0\n    x.new()"}
+    assert outcomes(tree("def f(x):\n    if x:\n        return 0\n    x.new()\n"), recipe(edit)) == [
+        "present"
+    ]
+    assert (
+        "can never run" in plan(tree("def f(x):\n    return 0\n    x.new()\n"), recipe(edit)).error().message
+    )

@@ -31,13 +31,14 @@ def why_idle(edit: StructuralEdit, done: list[Nodes]) -> Finding | None:
 
 
 @remembered
-def why_lines_idle(content: bytes, numbers: tuple[int, ...]) -> Finding | None:
-    """For an edit that knows its place only by lines. A file that cannot be parsed shows nothing."""
+def why_lines_idle(content: bytes, places: tuple[tuple[int, ...], ...]) -> Finding | None:
+    """For an edit that knows its places only by lines. A file that cannot be parsed shows nothing."""
     lines = split_lines(content)
-    code = [n for n in numbers if n > len(lines) or lines[n - 1].strip()[:1] not in (b"", b"#")]
     with suppress(SyntaxError, RefusalError), deep_code():
-        if code and all(_is_idle_line(read(content).tree, each) for each in code):
-            return _never_runs((excerpt_of("found", lines, code[0] - 1),))
+        for numbers in places:
+            code = [n for n in numbers if lines[n - 1].strip()[:1] not in (b"", b"#")]
+            if code and all(_is_idle_line(read(content).tree, each) for each in code):
+                return _never_runs((excerpt_of("found", lines, code[0] - 1),))
     return None
 
 
@@ -48,6 +49,7 @@ def _never_runs(found: tuple[Excerpt, ...]) -> Finding:
 
 def _is_idle_line(holder: Any, line: int) -> bool:
     def has_line(node: Any) -> bool:
+        """A `case` has no position of its own."""
         return bool(getattr(node, "lineno", 0) <= line <= getattr(node, "end_lineno", line))
 
     unreachable, replaced = _without_effect(holder)

@@ -66,8 +66,8 @@ def _apply(diff: FileDiff, source: bytes, path: str) -> EditResult:
         finding = Finding(f"two hunks fit only the same lines of {path}", _REMAKE, shown)
         return EditResult(Outcome.MISMATCH, source, finding=finding)
     if len(done) == len(placed):
-        changed = tuple(place.start + each for place, hunk in placed for each in hunk.changed_lines)
-        return EditResult(Outcome.PRESENT, source, numbers, done_lines=changed)
+        added = tuple(tuple(place.start + each for each in hunk.added_lines) for place, hunk in placed)
+        return EditResult(Outcome.PRESENT, source, numbers, done_lines=added)
     return EditResult(Outcome.APPLIED, _patched(lines, placed, compared is not lines), numbers)
 
 

@@ -4,7 +4,6 @@ import hashlib
 import posixpath
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
 from typing import Literal, Self
 
 from imagepatch.support import is_selected
@@ -47,10 +46,10 @@ class Hunk:
         return next(number for number, (tag, _) in enumerate(self.lines) if tag != " ")
 
     @property
-    def changed_lines(self) -> list[int]:
-        """Counted from 1 in `new`. A removed line has the number of the one that follows it."""
-        numbers = accumulate((tag != "-" for tag, _ in self.lines), initial=1)
-        return [number for number, (tag, _) in zip(numbers, self.lines, strict=False) if tag != " "]
+    def added_lines(self) -> list[int]:
+        """Counted from 1 in `new`."""
+        tags = (tag for tag, _ in self.lines if tag != "-")
+        return [number for number, tag in enumerate(tags, 1) if tag == "+"]
 
     def reversed(self) -> Self:
         lines = tuple((_OPPOSITE[tag], line) for tag, line in self.lines)
