@@ -556,3 +556,51 @@
   upstream: [wait=False, "group, wait=False"]
   verdicts: unchanged
   result: *other_sync
+- {case: an earlier test takes a case under another name, old: *kinds, fix: *kind_b, upstream: ["== 'a'", "in ('a', Kind.B)"], verdicts: conflict}
+- case: an earlier test asks for another class
+  old: &classes "def f(x):\n    if isinstance(x, Linear):\n        p(x)\n    elif x.big:\n        q(x)\n    else:\n        r(x)\n"
+  fix: &embed ["    else", "    elif isinstance(x, Embed):\n        own(x)\n    else"]
+  upstream: [Linear, Module]
+  verdicts: conflict
+- {case: a new branch is for another class, old: *classes, fix: *embed, upstream: ["    elif", "    elif isinstance(x, Norm):\n        s(x)\n    elif"], verdicts: unchanged, result: *embed}
+- case: an early return takes the case of a deeper branch
+  old: &early "def f(x, n):\n    if x == 'a':\n        return 0\n    p(x)\n    with n:\n        q(x)\n        r(x)\n"
+  fix: &deeper ["        r(x)", "        if x == 'c' or len(x) > 9 or n.get('A') == 1:\n            own(x)\n        r(x)"]
+  upstream: ["== 'a'", "in ('a', 'c')"]
+  verdicts: conflict
+- {case: a new guard refuses the fix's case, old: *early, fix: *deeper, upstream: ["    p(", "    if x == 'c':\n        raise KeyError\n    p("], verdicts: conflict}
+- {case: a new guard refuses bad values, old: *early, fix: *deeper, upstream: ["    p(", "    if len(x) < 2:\n        raise KeyError\n    p("], verdicts: unchanged, result: *deeper}
+- {case: a new guard leaves without a value, old: *early, fix: *deeper, upstream: ["    p(", "    if x is None or not x:\n        return 1\n    p("], verdicts: unchanged, result: *deeper}
+- {case: a new guard asks for another entry, old: *early, fix: *deeper, upstream: ["    p(", "    if n.get('B') == 1:\n        return 1\n    p("], verdicts: unchanged, result: *deeper}
+- case: the fix's callee is a decorated method
+  old: &store |
+    import json
+
+
+    class K:
+        def __init__(self, p):
+            self.p = p
+
+        @classmethod
+        def load(cls, path, strict=False) -> list:
+            return read(path, cls.root, cls.mode)
+
+        def get(self, key):
+            return self.entries.find(key)
+
+        def run(self, d):
+            p(d)
+            q(d)
+  fix: &loads ["        q(d)", "        self.load(d, True)[0]\n        q(d)"]
+  upstream: &needs_device ["path, strict", "path, device, strict"]
+  verdicts: conflict
+- {case: the fix's argument has become a keyword, old: *store, fix: *loads, upstream: ["path, strict", "path, device=None, *, strict"], verdicts: conflict}
+- {case: the fix's callee has become a coroutine, old: *store, fix: *loads, upstream: [def load, async def load], verdicts: conflict}
+- {case: only the annotation of the result changed, old: *store, fix: *loads, upstream: ["-> list", "-> Sequence"], verdicts: unchanged, result: *loads}
+- {case: the fix's class needs more, old: *store, fix: ["        q(d)", "        K(d)\n        q(d)"], upstream: ["self, p", "self, p, n"], verdicts: conflict}
+- case: the fix calls a library's and a dict's namesakes
+  old: *store
+  fix: &foreign ["        q(d)", "        json.load(d).get('x')\n        q(d)"]
+  upstream: ["path, strict", "path, device, strict", "self, key", "self, key, layer"]
+  verdicts: unchanged
+  result: *foreign

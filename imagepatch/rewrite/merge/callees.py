@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from imagepatch.rewrite.merge.effects import declared_by
 from imagepatch.rewrite.merge.moves import Follower
-from imagepatch.rewrite.merge.statements import Statement
-from imagepatch.rewrite.syntax.names import Function, last_name, positional_parameters
+from imagepatch.rewrite.merge.statements import Statement, keys
+from imagepatch.rewrite.syntax.names import Function, last_name, parameters_of, positional_parameters
 
 
 def broken_calls(
@@ -14,24 +15,35 @@ def broken_calls(
 ) -> Iterator[str]:
     """Why one statement of the fix no longer fits them."""
 
-    def versions(name: str) -> Iterator[tuple[Statement, Statement]]:
-        old = follower.only_function(file, name)
+    def versions(call: ast.Call) -> Iterator[tuple[Statement, Statement]]:
+        old = None if _is_foreign(call, own.root) else follower.only_function(file, last_name(call))
         if old and (new := follower.partner(old)) and new.whole_text != old.whole_text:
             yield old, new
 
     released = {ast.unparse(x) for each in replaced for x in _taken_apart(each)}
     values = (x for x in _taken_apart(own) if ast.unparse(x) not in released)
-    for name in dict.fromkeys(callee for value in values for callee in _callees(value, own)):
-        for old, new in versions(name):
+    for call in filter(None, (_call_for(value, own) for value in values)):
+        for old, new in versions(call):
             before, after = _shapes(old, new), _shapes(new, old)
-            if before and after and not any(_may_be_one(a, b) for a in before for b in after):
-                yield f"it takes apart the result of `{name}`, to which upstream has given another type"
+            is_reshaped = before and after and not any(_may_be_one(a, b) for a in before for b in after)
+            if is_reshaped and keys(old.children) != keys(new.children):
+                yield f"it takes apart the result of `{old.name}`, to which upstream has given another type"
     # Where the merge has changed a call, upstream has mended it.
     kept = set(map(ast.dump, _calls(merged)))
     for call in (each for each in _calls(own) if ast.dump(each) in kept):
-        for old, new in versions(last_name(call)):
+        for old, new in versions(call):
             if _is_unfit_now(call, _head(old), _head(new)):
-                yield f"it calls `{old.name}`, to which upstream has given other parameters"
+                yield f"it calls `{last_name(call)}`, to which upstream has given another signature"
+
+
+def _is_foreign(call: ast.Call, file: Statement) -> bool:
+    """Such as `json.load()` or `options.get()`, whatever has that name in the package."""
+    owner = ast.unparse(call.func).rpartition(".")[0]
+    modules = (each for each in file.children if each.text.startswith("import "))
+    is_built_in = any(hasattr(kind, last_name(call)) for kind in (dict, list, set, str))
+    return owner not in ("", "self", "cls") and (
+        is_built_in or owner.partition(".")[0] in declared_by(modules)
+    )
 
 
 def _calls(statement: Statement) -> Iterator[ast.Call]:
@@ -47,8 +59,9 @@ def _is_unfit_now(call: ast.Call, old: Function | None, new: Function | None) ->
     if not (old and new and _fits(call, old)):
         return False
     before, after = map(positional_parameters, (old, new))
-    is_shifted = any(x in after and after.index(x) != at for at, x in enumerate(before[: len(call.args)]))
-    return is_shifted or not _fits(call, new)
+    given = zip(before[: len(call.args)], after, strict=False)
+    is_shifted = any(was != now and was in parameters_of(new) for was, now in given)
+    return is_shifted or type(old) is not type(new) or not _fits(call, new)
 
 
 def _fits(call: ast.Call, function: Function) -> bool:
@@ -80,8 +93,8 @@ def _taken_apart(statement: Statement) -> Iterator[ast.expr]:
                 yield value
 
 
-def _callees(value: ast.expr, at: Statement) -> Iterator[str]:
-    """What was called for it, here or where its function last assigned it."""
+def _call_for(value: ast.expr, at: Statement) -> ast.Call | None:
+    """The call that gave it, here or where its function last assigned it."""
     if isinstance(value, ast.Name) and at.scope.keyword == "def":
         above = (x for x in at.scope.walk(into_definitions=False) if x.start < at.start)
         assigned = [
@@ -93,8 +106,7 @@ def _callees(value: ast.expr, at: Statement) -> Iterator[str]:
         ]
         value = assigned[-1] if assigned else value
     value = value.value if isinstance(value, ast.Await) else value
-    if isinstance(value, ast.Call) and (name := last_name(value)):
-        yield name
+    return value if isinstance(value, ast.Call) and last_name(value) else None
 
 
 def _shapes(function: Statement, other: Statement) -> set[str]:

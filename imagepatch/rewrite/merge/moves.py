@@ -109,11 +109,14 @@ class Follower:
         return [self.new(each) for each in dict.fromkeys((file, *self._new.search(file, name)))]
 
     def _only_function(self, file: str, name: str) -> Statement | None:
-        """The old release's one function of this name, in this file or else in its package."""
-        for files in ([file], self._old.search(file, f"def {name}(")):
-            homes = list(islice((x for x in map(self.old, files) if f"def {name}(" in x.text), 2))
-            if homes:
-                found = [x for each in homes for x in self.root(each).walk() if x.name == name]
+        """What a call of this name runs, if the old file, or else its package, has just one."""
+        heads = f"def {name}(", f"class {name}(", f"class {name}:"
+        for files in ([file], self._old.search(file, *heads)):
+            homes = list(islice((x for x in map(self.old, files) if any(y in x.text for y in heads)), 2))
+            if len(homes) == 1:
+                found = [x for x in self.root(homes[0]).walk() if x.name == name]
+                if [x.keyword for x in found] == ["class"]:
+                    found = [x for x in found[0].children if x.name == "__init__"]
                 return found[0] if len(found) == 1 else None
         return None
 

@@ -57,11 +57,16 @@ class Statement:
     @property
     def key(self) -> str:
         """Its own code, without layout, comments and the words of a docstring."""
-        return parsed(self.text.strip())[0]
+        return self._parsed[0]
 
     @property
     def tree(self) -> ast.Module | None:
-        return parsed(self.text.strip())[1]
+        return self._parsed[1]
+
+    @cached_property
+    def _parsed(self) -> tuple[str, ast.Module | None]:
+        """A method's decorators and header must lose their indent together."""
+        return parsed((shifted(self.text, self.indent, "") if self.name else self.text).strip())
 
     @cached_property
     def whole_key(self) -> str:
