@@ -2,10 +2,10 @@
 
 import codecs
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
-from itertools import islice, takewhile
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Protocol
 
@@ -26,6 +26,7 @@ MERE_NAMESAKE = 0.4
 MOSTLY_THE_SAME = 0.65
 MANY_WORDS = 100
 MOST_LINES_SOUGHT = 5
+_DEFINED = re.compile(r"(?:def|class) (\w+)[(:]")
 
 
 class Release(Protocol):
@@ -72,7 +73,8 @@ class Follower:
         self.new = cache(lambda file: Version(file, new.read(file)))
         self.partner = cache(self._partner)
         self.new_home = cache(self._new_home)
-        self.only_function = cache(self._only_function)
+        self._definers = cache(self._files_by_definition)
+        self._package_definers = cache(lambda file: self._definers(tuple(old.search(file, "def "))))
         self._helpers_of = cache(self._new_helpers_of)
         self._within = cache(partners_within)
 
@@ -108,17 +110,20 @@ class Follower:
     def new_files_with(self, file: str, name: str) -> list[Version]:
         return [self.new(each) for each in dict.fromkeys((file, *self._new.search(file, name)))]
 
-    def _only_function(self, file: str, name: str) -> Statement | None:
+    def only_function(self, file: str, name: str) -> Statement | None:
         """What a call of this name runs, if the old file, or else its package, has just one."""
-        heads = f"def {name}(", f"class {name}(", f"class {name}:"
-        for files in ([file], self._old.search(file, *heads)):
-            homes = list(islice((x for x in map(self.old, files) if any(y in x.text for y in heads)), 2))
-            if len(homes) == 1:
-                found = [x for x in self.root(homes[0]).walk() if x.name == name]
-                if [x.keyword for x in found] == ["class"]:
-                    found = [x for x in found[0].children if x.name == "__init__"]
-                return found[0] if len(found) == 1 else None
-        return None
+        homes = self._definers((file,)).get(name) or self._package_definers(file).get(name, [])
+        found = [x for x in self.root(self.old(homes[0])).walk() if x.name == name] if len(homes) == 1 else []
+        if [x.keyword for x in found] == ["class"]:
+            found = [x for x in found[0].children if x.name == "__init__"]
+        return found[0] if len(found) == 1 else None
+
+    def _files_by_definition(self, files: tuple[str, ...]) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for file in files:
+            for name in _DEFINED.findall(self.old(file).text):
+                found[name].append(file)
+        return found
 
     def lost_folder(self, file: str) -> str | None:
         """One around it that only the old release has. Nothing would look for the file there."""
