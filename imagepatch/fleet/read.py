@@ -85,8 +85,12 @@ def _files_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
     for path in (each for each in found if not each.name.startswith(".") and each.name not in passed_over):
         if path.is_dir():
             yield from () if path.resolve() in seen else _files_in(path, seen)
-        elif _FILE_NAME.fullmatch(path.name) and not _NOT_DEPLOYED.search(path.name):
-            yield from [path] if path.is_file() or path.is_symlink() else []
+        elif _is_read(path.name) and (path.is_file() or path.is_symlink()):
+            yield path
+
+
+def _is_read(name: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(name)) and not _NOT_DEPLOYED.search(name)
 
 
 class _Reading(NamedTuple):
