@@ -49,7 +49,7 @@ def bound(statement: Statement) -> set[str]:
 
 
 def parameters(statement: Statement) -> set[str]:
-    return parameters_of(statement.tree.body[0]) if statement.tree and statement.name else set()
+    return parameters_of(statement.function) if statement.function else set()
 
 
 def _imports(statement: Statement, file: str) -> Iterator[tuple[str, str]]:

@@ -41,7 +41,7 @@ def _tried_before(inner: Statement) -> Iterator[Statement]:
 def _cases(clause: Statement) -> list[Case]:
     if clause.keyword not in ("if", "elif") or not clause.tree:
         return []
-    test = [x for x in ast.walk(clause.tree) if isinstance(x, ast.If)][-1].test
+    test = [x for x in clause.nodes() if isinstance(x, ast.If)][-1].test
     return [{ast.unparse(x): x for x in _operands(each, ast.And)} for each in _operands(test, ast.Or)]
 
 

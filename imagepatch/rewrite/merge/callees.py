@@ -1,7 +1,7 @@
 """Functions that the fix calls, and that upstream has given other parameters or another result."""
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from imagepatch.rewrite.merge.effects import declared_by
@@ -32,7 +32,7 @@ def broken_calls(
     kept = set(map(ast.dump, _calls(merged)))
     for call in (each for each in _calls(own) if ast.dump(each) in kept):
         for old, new in versions(call):
-            if _is_unfit_now(call, _head(old), _head(new)):
+            if _is_unfit_now(call, old.function, new.function):
                 yield f"it calls `{last_name(call)}`, to which upstream has given another signature"
 
 
@@ -47,11 +47,7 @@ def _is_foreign(call: ast.Call, file: Statement) -> bool:
 
 
 def _calls(statement: Statement) -> Iterator[ast.Call]:
-    return (x for x in _nodes(statement) if isinstance(x, ast.Call) and last_name(x))
-
-
-def _head(function: Statement) -> Function | None:
-    return next((x for x in _nodes(function) if isinstance(x, Function)), None)
+    return (x for x in statement.nodes() if isinstance(x, ast.Call) and last_name(x))
 
 
 def _is_unfit_now(call: ast.Call, old: Function | None, new: Function | None) -> bool:
@@ -79,13 +75,9 @@ def _may_be_one(first: str, second: str) -> bool:
     return first == second or first.startswith(f"{second} ") or second.startswith(f"{first} ")
 
 
-def _nodes(statement: Statement) -> Iterable[ast.AST]:
-    return ast.walk(statement.tree) if statement.tree else ()
-
-
 def _taken_apart(statement: Statement) -> Iterator[ast.expr]:
     """The values that it indexes, unpacks or asks for an attribute."""
-    for node in _nodes(statement):
+    for node in statement.nodes():
         match node:
             case ast.Subscript(value) | ast.Attribute(value) | ast.Starred(value):
                 yield value
@@ -101,7 +93,7 @@ def _call_for(value: ast.expr, at: Statement) -> ast.Call | None:
             node.value
             for each in above
             if value.id in each.text
-            for node in _nodes(each)
+            for node in each.nodes()
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == value.id
         ]
         value = assigned[-1] if assigned else value
@@ -109,12 +101,12 @@ def _call_for(value: ast.expr, at: Statement) -> ast.Call | None:
     return value if isinstance(value, ast.Call) and last_name(value) else None
 
 
-def _shapes(function: Statement, other: Statement) -> set[str]:
+def _shapes(version: Statement, other: Statement) -> set[str]:
     """By its annotation if both versions have one, and else by the values that it spells out."""
-    own, others = (head and head.returns for head in map(_head, (function, other)))
+    own, others = (head and head.returns for head in (version.function, other.function))
     if own and others:
         return set(_annotated(own)) - {"", "any"}
-    nodes = (x for each in function.walk(into_definitions=False) for x in _nodes(each))
+    nodes = (x for each in version.walk(into_definitions=False) for x in each.nodes())
     values = [x.value for x in nodes if isinstance(x, ast.Return)]
     shapes = {f"tuple of {len(x.elts)}" for x in values if isinstance(x, ast.Tuple)}
     shapes |= {"dict" for x in values if isinstance(x, ast.Dict)}

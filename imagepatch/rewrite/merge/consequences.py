@@ -56,6 +56,7 @@ class _Checker:
     ) -> None:
         self._placed, self._follower, self._fixed, self._whole_files = placed, follower, fixed, whole_files
         self._merged, self._edits = cache(self._merge), cache(self._carried_to)
+        self._once_placed = cache(self._find_once_placed)
 
     def _carried_to(self, file: str) -> list[Placed]:
         edits = without_overlaps([each for each in self._placed if each.target.file == file])
@@ -65,7 +66,7 @@ class _Checker:
         new, edits = self._follower.new(file), self._edits(file)
         return Version(file, new.encode(assembled(new, edits))) if edits else new
 
-    def _once_placed(self, change: Placed) -> dict[Statement, Statement]:
+    def _find_once_placed(self, change: Placed) -> dict[Statement, Statement]:
         """Each statement that it adds, with that statement in the merged file."""
         file = change.target.file
         start = _once_merged(change.start, takewhile(lambda each: each is not change, self._edits(file)))

@@ -26,7 +26,7 @@ def calls_reaching(position: int, name: str, files: Iterable[Version]) -> set[tu
     for each in (x for file in files if name in file.text for x in file.root.walk() if "(" in x.text):
         is_within = any(x.keyword == "class" and name in x.text for x in each.ancestors())
         names = {name, "cls", "__init__"} if is_within else {name}
-        for node in ast.walk(each.tree) if any(x in each.text for x in names) and each.tree else ():
+        for node in each.nodes() if any(x in each.text for x in names) else ():
             args = node.args if isinstance(node, ast.Call) and last_name(node) in names else []
             if len(args) > position or any(isinstance(x, ast.Starred) for x in args):
                 found.add(tuple(map(ast.unparse, args)))
@@ -48,9 +48,8 @@ def aliases(enum: Statement) -> set[tuple[str, str]]:
 
 
 def _positional(definition: Statement) -> list[str]:
-    for node in _heads([definition]):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            return positional_parameters(node)
+    if definition.function:
+        return positional_parameters(definition.function)
     if any(each.name == "__init__" for each in definition.children):
         return []
     fields = (x for x in _heads(definition.children) if isinstance(x, ast.AnnAssign))

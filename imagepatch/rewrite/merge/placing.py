@@ -405,11 +405,10 @@ def _hands_on(statement: Statement, function: str, ending: Statement) -> bool:
 
 def _handed_otherwise(caller: Statement, function: Statement) -> Iterator[str]:
     """The function's parameters that get something else than the caller has under the same name."""
-    head = function.tree.body[0] if function.tree else None
-    if not isinstance(head, ast.FunctionDef | ast.AsyncFunctionDef):
+    if not (head := function.function):
         return
     names = positional_parameters(head)
-    nodes = [x for each in caller.walk() if each.tree for x in ast.walk(each.tree)]
+    nodes = [x for each in caller.walk() for x in each.nodes()]
     own = {x.id for x in nodes if isinstance(x, ast.Name)}
     for call in (x for x in nodes if isinstance(x, ast.Call) and last_name(x.func) == function.name):
         given = [*zip(names, call.args, strict=False), *((x.arg, x.value) for x in call.keywords)]

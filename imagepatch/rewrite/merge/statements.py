@@ -4,12 +4,13 @@ import ast
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from imagepatch.rewrite.results import RefusalError
 from imagepatch.rewrite.syntax.fragments import completions, parse_on_host
+from imagepatch.rewrite.syntax.names import Function
 from imagepatch.rewrite.syntax.prose import PYTHON_STRING
 
 STRING = PYTHON_STRING.decode()
@@ -62,6 +63,16 @@ class Statement:
     @property
     def tree(self) -> ast.Module | None:
         return self._parsed[1]
+
+    @property
+    def function(self) -> Function | None:
+        """The header, if it defines one."""
+        head = self.tree.body[0] if self.tree and self.name else None
+        return head if isinstance(head, Function) else None
+
+    def nodes(self) -> Iterable[ast.AST]:
+        """Of its own code, without its body."""
+        return ast.walk(self.tree) if self.tree else ()
 
     @cached_property
     def _parsed(self) -> tuple[str, ast.Module | None]:
